@@ -329,16 +329,17 @@ spec:
               probe:
                 description: The latest probe of the configured upstream.
                 properties:
+                  generation:
+                    description: The generation of the spec that was probed. The result
+                      counts for no other.
+                    format: int64
+                    type: integer
                   message:
                     description: What the registry answered, if it failed.
                     type: string
                   reason:
                     description: Probed if it passed; otherwise Unreachable, AuthFailed,
                       SentinelMissing or ProbeFailed.
-                    type: string
-                  subject:
-                    description: A keyed hash of what was probed. A result counts
-                      only for the configuration that has this hash.
                     type: string
                 type: object
             type: object

@@ -188,8 +188,8 @@ type EffectiveMirror struct {
 
 // ProbeResult is the outcome of one probe.
 type ProbeResult struct {
-	// A keyed hash of what was probed. A result counts only for the configuration that has this hash.
-	Subject string `json:"subject"`
+	// The generation of the spec that was probed. The result counts for no other.
+	Generation int64 `json:"generation"`
 	// Probed if it passed; otherwise Unreachable, AuthFailed, SentinelMissing or ProbeFailed.
 	Reason string `json:"reason"`
 	// What the registry answered, if it failed.

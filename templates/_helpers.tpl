@@ -1,0 +1,66 @@
+{{- /* Non-empty unless the module is off. */}}
+{{- define "registry.rendered" -}}
+{{- if has .Values.registry.internal.stage (list "Active" "Draining" "Cleaning") }}true{{ end -}}
+{{- end }}
+
+{{- /* The labels of an object. Takes the name of its workload. */}}
+{{- define "registry.labels" -}}
+module: registry
+app: {{ . }}
+{{- end }}
+
+{{- /* The metadata of an object in d8-system. Takes (list NAME WORKLOAD). */}}
+{{- define "registry.metadata" -}}
+name: {{ first . }}
+namespace: d8-system
+labels:
+  {{- include "registry.labels" (last .) | nindent 2 }}
+{{- end }}
+
+{{- /* The pod field imagePullSecrets, if there is one. */}}
+{{- define "registry.pullSecrets" -}}
+{{- with .Values.registry.internal.images.pullSecret -}}
+imagePullSecrets:
+  - name: {{ . | quote }}
+{{- end }}
+{{- end }}
+
+{{- /* Items of a container's env that send registry traffic, and no other, through the proxy. */}}
+{{- define "registry.proxyEnv" -}}
+{{- with .Values.registry.internal.proxy }}
+{{- if or .httpProxy .httpsProxy -}}
+- name: HTTP_PROXY
+  value: {{ .httpProxy | replace "$" "$$" | quote }}
+- name: HTTPS_PROXY
+  value: {{ .httpsProxy | replace "$" "$$" | quote }}
+- name: NO_PROXY
+  value: {{ list (.noProxy | replace "$" "$$") "$(KUBERNETES_SERVICE_HOST)" | compact | join "," | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- /* A ServiceAccount bound to the ClusterRole d8:NAME and the Role NAME. Takes NAME. */}}
+{{- define "registry.account" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "registry.metadata" (list . .) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: d8:{{ . }}
+  labels:
+    {{- include "registry.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "d8:{{ . }}"}
+subjects:
+  - {kind: ServiceAccount, name: {{ . }}, namespace: d8-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "registry.metadata" (list . .) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ . }}, namespace: d8-system}
+{{- end }}

@@ -1,0 +1,3 @@
+# The hooks fill registry.internal; openapi/values.yaml describes it.
+registry:
+  internal: {}
