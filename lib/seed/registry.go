@@ -19,7 +19,7 @@ type Registry struct {
 	Address string
 	// PlainHTTP allows HTTP when the registry does not speak HTTPS.
 	PlainHTTP bool
-	// Username and Password, when empty, leave the choice to the user's Docker configuration.
+	// Username and Password are optional.
 	Username, Password string
 	// Transport replaces the default transport, which trusts the system's roots.
 	Transport http.RoundTripper
@@ -58,16 +58,24 @@ func (r Registry) Tag(program, version string) (name.Tag, error) {
 	return name.NewTag(Reference(r.Address, program, version), options...)
 }
 
-// Options configures go-containerregistry for the registry.
-func (r Registry) Options(ctx context.Context) []remote.Option {
+// PullOptions has go-containerregistry act as a node would: with the given account or with none.
+func (r Registry) PullOptions(ctx context.Context) []remote.Option {
 	options := []remote.Option{remote.WithContext(ctx)}
 	if r.Transport != nil {
 		options = append(options, remote.WithTransport(r.Transport))
 	}
-	if r.Username == "" {
-		return append(options, remote.WithAuthFromKeychain(authn.DefaultKeychain))
+	if r.Username != "" {
+		options = append(options, remote.WithAuth(&authn.Basic{Username: r.Username, Password: r.Password}))
 	}
-	return append(options, remote.WithAuth(&authn.Basic{Username: r.Username, Password: r.Password}))
+	return options
+}
+
+// pushOptions turns to the user's Docker configuration when no account is given.
+func (r Registry) pushOptions(ctx context.Context) []remote.Option {
+	if r.Username != "" {
+		return r.PullOptions(ctx)
+	}
+	return append(r.PullOptions(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
 }
 
 // CheckVersion refuses a version that cannot be an image tag.

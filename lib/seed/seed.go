@@ -48,7 +48,7 @@ func (r Release) Push(ctx context.Context, registry Registry) error {
 		}
 		images[tag] = index
 	}
-	if err := remote.MultiWrite(images, registry.Options(ctx)...); err != nil {
+	if err := remote.MultiWrite(images, registry.pushOptions(ctx)...); err != nil {
 		return fmt.Errorf("push to %s: %w", registry.Address, err)
 	}
 	return nil

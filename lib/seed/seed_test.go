@@ -61,7 +61,7 @@ func TestArchiveCarriesAReleaseIntoARegistry(t *testing.T) {
 	for program, index := range built.Images {
 		tag, err := target.Tag(program, "v1.2.3")
 		require.NoError(t, err)
-		pushed, err := remote.Head(tag, target.Options(t.Context())...)
+		pushed, err := remote.Head(tag, target.PullOptions(t.Context())...)
 		require.NoError(t, err)
 		digest, err := index.Digest()
 		require.NoError(t, err)
