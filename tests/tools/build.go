@@ -1,0 +1,60 @@
+package tools
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+)
+
+// Build compiles a main package of this repository, such as "./images/registry-agent", into bin/ and returns its path.
+func Build(ctx context.Context, mainPackage string) (string, error) {
+	root, err := Root(ctx)
+	if err != nil {
+		return "", err
+	}
+	target := filepath.Join(root, "bin", path.Base(mainPackage))
+	return target, goBuild(ctx, target, mainPackage)
+}
+
+// buildShared compiles a foreign program at the version in go.mod.
+func buildShared(ctx context.Context, name, mainPackage string) (string, error) {
+	target, err := cachePath(name)
+	if err != nil {
+		return "", err
+	}
+	return target, goBuild(ctx, target, mainPackage)
+}
+
+// goBuild leaves an up-to-date target alone. Its flags match the Makefile's, so that both share the build cache.
+func goBuild(ctx context.Context, target, mainPackage string) error {
+	root, err := Root(ctx)
+	if err != nil {
+		return err
+	}
+	return locked(ctx, target, func() error {
+		cmd := goCommand(ctx, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", target, mainPackage)
+		cmd.Dir = root
+		_, err := output(cmd)
+		return err
+	})
+}
+
+// goInstall compiles a program whose dependencies must stay out of go.mod.
+func goInstall(ctx context.Context, mainPackage, version string) (string, error) {
+	name := path.Base(mainPackage)
+	dir, err := installOnce(ctx, name+"-"+version, func(dir string) error {
+		cmd := goCommand(ctx, "install", "-trimpath", mainPackage+"@"+version)
+		cmd.Env = append(cmd.Env, "GOBIN="+dir)
+		_, err := output(cmd)
+		return err
+	})
+	return filepath.Join(dir, name), err
+}
+
+func goCommand(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	return cmd
+}
