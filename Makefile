@@ -1,0 +1,57 @@
+# The same flags everywhere, so that builds, tests and the programs that tests build share one cache.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+
+PROGRAMS := $(notdir $(wildcard images/*))
+TAGS := integration,cluster,bench
+# Prints the path of a program, after fetching or building it.
+WHICH := go run ./tests/tools/which
+# The packages that have tests under a build tag.
+tagged = $(sort $(dir $(shell grep -rlE '^//go:build .*\b$(1)\b' --include='*_test.go' --exclude-dir='.?*' .)))
+
+.PHONY: build run test test-unit test-race test-integration test-cluster bench generate check-generated lint clean
+.NOTPARALLEL:
+
+build:
+	@$(WHICH) $(PROGRAMS)
+
+# exec, so that a signal sent to make reaches the cluster.
+run:
+	@go build -o bin/local-cluster ./tests/local/run
+	@exec bin/local-cluster --upstream="$$UPSTREAM"
+
+test: test-unit test-race test-integration test-cluster
+
+test-unit:
+	go test ./...
+
+# Every library that links nothing of Kubernetes, which includes all that serve bytes. Needs a C compiler.
+test-race:
+	CGO_ENABLED=1 go test -race $$(go list -f '{{.ImportPath}} {{.Deps}}' ./lib/... | grep -v '[ []k8s.io/' | cut -d' ' -f1)
+
+# -count=1: go test cannot see a change to the programs that these tests start.
+test-integration: build
+	go test -tags integration -count=1 -timeout 30m $(call tagged,integration)
+
+test-cluster: build
+	go test -tags cluster -count=1 -timeout 30m -p 1 $(call tagged,cluster)
+
+# BENCH picks rows by a regular expression.
+BENCH ?= .
+bench:
+	go test -tags bench -count=1 -timeout 60m -p 1 -v -run '$(BENCH)' $(call tagged,bench)
+
+generate:
+	"$$($(WHICH) controller-gen)" object crd paths=./lib/api/... output:crd:dir=crds
+
+GENERATED = find crds lib/api -type f -exec cksum {} + | sort
+check-generated:
+	@before="$$($(GENERATED))" && $(MAKE) --no-print-directory generate && \
+		{ [ "$$before" = "$$($(GENERATED))" ] || { echo 'Generated files were out of date; commit what make generate wrote.' >&2; exit 1; }; }
+
+lint:
+	go vet -tags $(TAGS) ./...
+	"$$($(WHICH) golangci-lint)" run ./...
+
+clean:
+	rm -rf bin dist .run
