@@ -1,0 +1,160 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/opencontainers/go-digest"
+
+	"example.com/registry/lib/oci"
+)
+
+// WantsManifest reports whether a peer's record would win here. For a record that is not a removal,
+// copy the image (PutManifest with Copied) and then call ApplyManifest.
+func (s *Store) WantsManifest(repository string, record ManifestRecord) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.index.wantsManifest(repository, record)
+}
+
+// WantsTag reports whether a peer's record would win here.
+func (s *Store) WantsTag(repository string, record TagRecord) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.index.wantsTag(repository, record)
+}
+
+func (x *index) wantsManifest(repository string, record ManifestRecord) bool {
+	repo := x.lookup(repository)
+	var current *State
+	if img := repo.manifests[record.Digest]; img != nil {
+		current = &img.State
+	}
+	return supersedes(record.State, current, repo.removedManifests[record.Digest], 0)
+}
+
+func (x *index) wantsTag(repository string, record TagRecord) bool {
+	repo := x.lookup(repository)
+	var current *State
+	old, known := repo.tags[record.Name]
+	if known {
+		current = &old.State
+	}
+	return supersedes(record.State, current, repo.removedTags[record.Name], cmp.Compare(record.Digest, old.Digest))
+}
+
+// ApplyManifest takes over a peer's record, with its stamp, if it wins; otherwise it does nothing.
+// Unless the record is a removal, the image must be whole here, or the error is ErrNotFound.
+func (s *Store) ApplyManifest(repository string, record ManifestRecord) error {
+	if err := checkNames(repository, record.Digest); err != nil {
+		return err
+	}
+	s.write.Lock()
+	defer s.write.Unlock()
+	switch {
+	case !s.index.wantsManifest(repository, record):
+		return nil
+	case record.Removed:
+		return s.commit(s.manifestRemoval(repository, record.Digest, record.Stamp))
+	case !s.index.whole(repository, record.Digest):
+		return errNotWhole(repository, record.Digest)
+	}
+	e := s.index.servable(repository, record.Digest).entry(repository)
+	*e.Manifest = record
+	return s.commit([]entry{e})
+}
+
+// ApplyTag takes over a peer's record, with its stamp, if it wins; otherwise it does nothing.
+// Unless the record is a removal, its image must be whole here, or the error is ErrNotFound.
+func (s *Store) ApplyTag(repository string, record TagRecord) error {
+	if !(entry{Repository: repository, Tag: &record}).valid() {
+		return oci.Errorf(oci.NameInvalid, "invalid record of tag %.270q in %.270q", record.Name, repository)
+	}
+	s.write.Lock()
+	defer s.write.Unlock()
+	switch {
+	case !s.index.wantsTag(repository, record):
+		return nil
+	case record.Removed:
+		record.State = removal(record.Stamp)
+	case !s.index.whole(repository, record.Digest):
+		return errNotWhole(repository, record.Digest)
+	}
+	return s.commit([]entry{s.tagEntry(repository, record)})
+}
+
+func errNotWhole(repository string, dgst digest.Digest) error {
+	return fmt.Errorf("part of %s@%s is %w", repository, dgst, ErrNotFound)
+}
+
+// DeleteTag removes a tag, on every replica in time.
+func (s *Store) DeleteTag(repository, tag string) error {
+	s.write.Lock()
+	defer s.write.Unlock()
+	if _, known := s.index.lookup(repository).tags[tag]; !known {
+		return ErrNotFound
+	}
+	return s.commit([]entry{s.tagEntry(repository, TagRecord{Name: tag, State: removal(s.nextStamp())})})
+}
+
+// DeleteManifest removes a manifest and its tags, on every replica in time. A collection frees its blobs.
+func (s *Store) DeleteManifest(repository string, dgst digest.Digest) error {
+	s.write.Lock()
+	defer s.write.Unlock()
+	if s.index.lookup(repository).manifests[dgst] == nil {
+		return ErrNotFound
+	}
+	return s.commit(s.manifestRemoval(repository, dgst, s.nextStamp()))
+}
+
+// manifestRemoval takes the tags first, so that none is ever left dangling.
+func (s *Store) manifestRemoval(repository string, dgst digest.Digest, stamp Stamp) []entry {
+	var entries []entry
+	for _, tag := range s.index.lookup(repository).tags {
+		if tag.Digest == dgst {
+			entries = append(entries, s.tagEntry(repository, TagRecord{Name: tag.Name, State: removal(stamp)}))
+		}
+	}
+	return append(entries, entry{Repository: repository, Manifest: &ManifestRecord{Digest: dgst, State: removal(stamp)}})
+}
+
+// DeleteBlob takes a blob out of a repository, unless one of its manifests names it.
+func (s *Store) DeleteBlob(repository string, dgst digest.Digest) error {
+	s.write.Lock()
+	defer s.write.Unlock()
+	if _, linked := s.index.linked(repository, dgst); !linked {
+		return ErrNotFound
+	}
+	repo := s.index.lookup(repository)
+	for _, img := range repo.manifests {
+		if img.content == nil {
+			continue
+		}
+		for _, ref := range img.content.Blobs {
+			if ref.Digest == dgst {
+				return oci.Errorf(oci.Unsupported, "%s is part of manifest %s; delete that first", dgst, img.Digest)
+			}
+		}
+	}
+	return s.unlinkLayer(repository, dgst)
+}
+
+func (s *Store) unlinkLayer(repository string, dgst digest.Digest) error {
+	if err := removeLeaf(s.paths.layerDir(repository, dgst), "link"); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.index.lookup(repository).layers, dgst)
+	return nil
+}
+
+// DropCachedTag forgets a tag that its source no longer has. A pushed tag is left alone.
+func (s *Store) DropCachedTag(repository, tag string) error {
+	s.write.Lock()
+	defer s.write.Unlock()
+	if old, known := s.index.lookup(repository).tags[tag]; !known || old.Pushed {
+		return nil
+	}
+	return s.commit([]entry{s.tagEntry(repository, TagRecord{Name: tag, State: State{Removed: true}})})
+}
