@@ -1,0 +1,126 @@
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"example.com/registry/lib/address"
+)
+
+// nodePath is narrow because paths end up in manifests, TOML and command lines.
+var nodePath = regexp.MustCompile(`^(/[-\w.+@]+)+$`)
+
+// Node says where the kubelet and containerd keep their files.
+type Node struct {
+	KubeletDir            string `json:"kubeletDir,omitempty"`
+	KubeletKubeconfig     string `json:"kubeletKubeconfig,omitempty"`
+	StaticPodDir          string `json:"staticPodDir,omitempty"`
+	ContainerdConfig      string `json:"containerdConfig,omitempty"`
+	ContainerdRegistryDir string `json:"containerdRegistryDir,omitempty"`
+	ContainerdSocket      string `json:"containerdSocket,omitempty"`
+	ContainerdRoot        string `json:"containerdRoot,omitempty"`
+}
+
+type nodeField struct {
+	name     string
+	value    *string
+	standard string
+}
+
+func (n *Node) fields() []nodeField {
+	return []nodeField{
+		{"kubeletDir", &n.KubeletDir, "/var/lib/kubelet"},
+		{"kubeletKubeconfig", &n.KubeletKubeconfig, "/etc/kubernetes/kubelet.conf"},
+		{"staticPodDir", &n.StaticPodDir, "/etc/kubernetes/manifests"},
+		{"containerdConfig", &n.ContainerdConfig, "/etc/containerd/config.toml"},
+		{"containerdRegistryDir", &n.ContainerdRegistryDir, "/etc/containerd/certs.d"},
+		{"containerdSocket", &n.ContainerdSocket, "/run/containerd/containerd.sock"},
+		{"containerdRoot", &n.ContainerdRoot, "/var/lib/containerd"},
+	}
+}
+
+// WithDefaults fills in the paths of kubeadm, or of Deckhouse.
+func (n Node) WithDefaults(deckhouse bool) Node {
+	if deckhouse {
+		n.ContainerdRegistryDir = cmp.Or(n.ContainerdRegistryDir, "/etc/containerd/registry.d")
+	}
+	for _, field := range n.fields() {
+		*field.value = cmp.Or(*field.value, field.standard)
+	}
+	return n
+}
+
+func (n *Node) clean() (err error) {
+	n.ContainerdSocket = strings.TrimPrefix(address.Trim(n.ContainerdSocket), "unix://")
+	for _, field := range n.fields() {
+		if *field.value, err = cleanPath(*field.value); err != nil {
+			return fmt.Errorf("node.%s: %w", field.name, err)
+		}
+	}
+	return nil
+}
+
+func cleanPath(typed string) (string, error) {
+	if address.Trim(typed) == "" {
+		return "", nil
+	}
+	clean := path.Clean(address.Trim(typed))
+	if !nodePath.MatchString(clean) {
+		return "", fmt.Errorf("%.100q is not an absolute path below / made of letters, digits and -_.+@", typed)
+	}
+	return clean, nil
+}
+
+func (s *Settings) cleanPlacement() (err error) {
+	storage := s.Storage
+	if storage == nil {
+		return nil
+	}
+	if storage.Path, err = cleanPath(storage.Path); err != nil {
+		return fmt.Errorf("storage.path: %w", err)
+	}
+	if storage.Reserve, err = cleanSize(storage.Reserve); err != nil {
+		return fmt.Errorf("storage.reserve: %w", err)
+	}
+	if _, err := labels.ValidatedSelectorFromSet(storage.NodeSelector); err != nil {
+		return fmt.Errorf("storage.nodeSelector: %w", err)
+	}
+	return nil
+}
+
+// Proxy is an HTTP proxy between the cluster and its registries.
+type Proxy struct {
+	HTTPProxy  string   `json:"httpProxy,omitempty"`
+	HTTPSProxy string   `json:"httpsProxy,omitempty"`
+	NoProxy    []string `json:"noProxy,omitempty"`
+}
+
+func (p *Proxy) clean() (err error) {
+	if p.HTTPProxy, err = cleanProxyURL(p.HTTPProxy); err != nil {
+		return fmt.Errorf("proxy.httpProxy: %w", err)
+	}
+	if p.HTTPSProxy, err = cleanProxyURL(p.HTTPSProxy); err != nil {
+		return fmt.Errorf("proxy.httpsProxy: %w", err)
+	}
+	p.NoProxy = strings.Fields(strings.ReplaceAll(strings.Join(p.NoProxy, " "), ",", " "))
+	return nil
+}
+
+func cleanProxyURL(typed string) (string, error) {
+	if typed = address.Trim(typed); typed == "" {
+		return "", nil
+	}
+	parsed, err := url.Parse(typed)
+	if err != nil || parsed.Host == "" || !slices.Contains([]string{"http", "https", "socks5"}, parsed.Scheme) {
+		return "", errors.New("is not a URL such as http://proxy.example.com:3128")
+	}
+	return strings.TrimSuffix(parsed.String(), "/"), nil
+}
