@@ -45,6 +45,20 @@ func (e Endpoint) String() string {
 	return strings.TrimSuffix(e.Host+"/"+strings.Trim(e.Path, "/"), "/")
 }
 
+// URL returns the scheme and the host that are dialled, which for Docker Hub is not the one that images name.
+func (e Endpoint) URL() string {
+	origin := e.origin()
+	return origin.String()
+}
+
+func (e Endpoint) origin() url.URL {
+	origin := url.URL{Scheme: cmp.Or(strings.ToLower(e.Scheme), "https"), Host: strings.ToLower(e.Host)}
+	if name := strings.TrimSuffix(origin.Host, ":443"); name == "docker.io" || name == "index.docker.io" {
+		origin.Host = "registry-1.docker.io"
+	}
+	return origin
+}
+
 // LogValue keeps credentials out of logs.
 func (e Endpoint) LogValue() slog.Value { return slog.StringValue(e.String()) }
 
@@ -153,16 +167,13 @@ func (c *Client) String() string { return c.endpoint.String() }
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 func originOf(endpoint Endpoint) (url.URL, error) {
-	origin := url.URL{Scheme: cmp.Or(strings.ToLower(endpoint.Scheme), "https"), Host: strings.ToLower(endpoint.Host)}
+	origin := endpoint.origin()
 	if parsed, err := url.Parse("//" + origin.Host); err != nil || origin.Host == "" || parsed.Host != origin.Host {
 		// The text is left out: a host that does not parse may be a URL with a password in it.
 		return url.URL{}, errors.New("a registry's host must be a name or an address, with an optional port")
 	}
 	if origin.Scheme != "http" && origin.Scheme != "https" {
 		return url.URL{}, fmt.Errorf("%s: scheme %q is neither HTTP nor HTTPS", endpoint, endpoint.Scheme)
-	}
-	if origin.Host == "docker.io" || origin.Host == "index.docker.io" {
-		origin.Host = "registry-1.docker.io"
 	}
 	return origin, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -159,7 +160,7 @@ func (g *Group) failed(m *member, failure *Error, wasted time.Duration, probe ch
 	if until := now.Add(rest); until.After(m.restUntil) {
 		m.restUntil = until
 	}
-	if failure.Status != 0 {
+	if failure.Status != 0 && (failure.Status != http.StatusUnauthorized || !m.client.endpoint.Direct) {
 		// The refusal may concern only that object, and would then be repeated for ever.
 		m.recheck = pingCheck
 	}
