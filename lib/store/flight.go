@@ -23,7 +23,8 @@ const (
 )
 
 // Source opens a blob from its first byte, and returns its size or -1. Resuming a broken transfer,
-// and giving up on one that makes no progress, is the source's business.
+// and giving up on one that makes no progress, is the source's business. If the body has a method
+// Discredit, as *upstream.Blob has, it is called when the bytes turn out wrong.
 type Source func(ctx context.Context) (body io.ReadCloser, size int64, err error)
 
 // flight is one download into the store. Any number of readers follow it through its file, each at
@@ -74,6 +75,12 @@ func (t *flightTable) stop() {
 	t.running.Wait()
 }
 
+func (t *flightTable) isStopped() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.stopped
+}
+
 // LiveMisses returns how many blobs are being downloaded with a pull waiting for them.
 func (s *Store) LiveMisses() int {
 	s.flights.mu.Lock()
@@ -97,7 +104,7 @@ func (s *Store) board(repository string, dgst digest.Digest, source Source, pace
 			return nil, false, nil
 		}
 		if t.stopped {
-			return nil, false, oci.Errorf(oci.Unavailable, "the store is shutting down")
+			return nil, false, errClosed()
 		}
 		if pull && len(t.active) >= MaxFlights {
 			return nil, false, oci.Errorf(oci.Unavailable, "%d blobs are being fetched already", MaxFlights)
@@ -202,7 +209,7 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 			}
 			f.change(func() { f.written = blob.size })
 		}
-		if errors.Is(readErr, io.EOF) {
+		if ended(readErr) {
 			break
 		}
 		if readErr != nil {
@@ -215,7 +222,7 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 		}
 	}
 	if err := blob.verify(f.digest); err != nil {
-		return wrongBytes(err)
+		return wrongBytes(body, err)
 	}
 	if size >= 0 && blob.size != size {
 		return oci.Errorf(oci.UpstreamFailed, "the source stated %d bytes for %s, which has %d", size, f.digest, blob.size)
@@ -229,7 +236,10 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 }
 
 // wrongBytes words a mismatch as the source's fault, not the client's.
-func wrongBytes(mismatch error) error {
+func wrongBytes(body io.Reader, mismatch error) error {
+	if source, ok := body.(interface{ Discredit() }); ok {
+		source.Discredit()
+	}
 	return oci.Errorf(oci.UpstreamFailed, "the source sent wrong bytes: %v", mismatch)
 }
 

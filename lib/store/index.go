@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -105,6 +106,16 @@ func (x *index) linked(repo string, dgst digest.Digest) (blob, bool) {
 	}
 	b, held := x.blobs[dgst]
 	return b, held
+}
+
+// namedBy returns some manifest of the repository that names a blob, if one does.
+func (x *index) namedBy(repo string, dgst digest.Digest) digest.Digest {
+	for _, img := range x.lookup(repo).manifests {
+		if img.content != nil && slices.ContainsFunc(img.content.Blobs, func(ref manifest.Ref) bool { return ref.Digest == dgst }) {
+			return img.Digest
+		}
+	}
+	return ""
 }
 
 func (x *index) addBlob(dgst digest.Digest, size int64) {

@@ -31,6 +31,9 @@ type staged struct {
 }
 
 func (s *Store) stage() (*staged, error) {
+	if s.flights.isStopped() {
+		return nil, errClosed()
+	}
 	path := s.paths.staging + "/" + strconv.FormatUint(s.stagedSeq.Add(1), 10)
 	const flags = unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 	file, err := openFile(path, flags)
@@ -161,6 +164,9 @@ func fill(r io.Reader, buffer []byte) (n int, err error) {
 	return n, err
 }
 
+// ended reports a reader's clean end. An error that wraps io.EOF is a connection that broke.
+func ended(err error) bool { return err == io.EOF }
+
 // link gives a repository a blob that the store holds. The caller holds s.write.
 func (s *Store) link(repository string, dgst digest.Digest) error {
 	if _, linked := s.index.lookup(repository).layers[dgst]; linked {
@@ -215,8 +221,8 @@ func (s *Store) withHeldBlob(repository string, dgst digest.Digest, use func() e
 	return b.size, use()
 }
 
-// outOfRoom reports whether err is a lack of room, after which a pull can still be streamed.
-func outOfRoom(err error) bool {
+// OutOfRoom reports whether err is a lack of room, after which a pull can still be streamed.
+func OutOfRoom(err error) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
 	return ok && refusal.Reason != NotWritable
 }

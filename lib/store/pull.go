@@ -8,25 +8,20 @@ import (
 	"os"
 
 	"github.com/opencontainers/go-digest"
-
-	"example.com/registry/lib/oci"
 )
 
 // Pull opens a blob for a client, from source if the store lacks it. Concurrent pulls and fetches
 // of a blob share one download, which outlives them by up to FlightLinger. A blob for which there
 // is no room is streamed to each client and not kept.
 func (s *Store) Pull(ctx context.Context, repository string, dgst digest.Digest, source Source) (Blob, error) {
+	if err := checkNames(repository, dgst); err != nil {
+		return nil, err
+	}
 	for joins := 0; ; joins++ {
-		size, err := s.withHeldBlob(repository, dgst, func() error { return s.link(repository, dgst) })
-		// Even a store that cannot write the link can serve the bytes.
-		if _, refused := errors.AsType[*Refusal](err); err == nil || refused {
-			var blob Blob
-			if blob, err = s.openStored(dgst, size); err == nil {
-				return blob, nil
+		if size, held := s.heldSize(dgst); held {
+			if blob, err := s.openStored(dgst, size); !errors.Is(err, ErrNotFound) {
+				return blob, err
 			}
-		}
-		if !errors.Is(err, ErrNotFound) {
-			return nil, err
 		}
 		f, started, err := s.board(repository, dgst, source, nil, true)
 		if err != nil {
@@ -43,7 +38,7 @@ func (s *Store) Pull(ctx context.Context, repository string, dgst digest.Digest,
 		switch {
 		case err != nil:
 			return nil, err
-		case outOfRoom(state.err):
+		case OutOfRoom(state.err):
 			return s.relay(ctx, dgst, source)
 		case started || joins > 0:
 			// A second failure is believed, or a crowd would ask a dead source one by one.
@@ -73,7 +68,7 @@ func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length i
 		switch {
 		case err != nil:
 			return err
-		case outOfRoom(state.err):
+		case OutOfRoom(state.err):
 			rest, err := s.relay(ctx, b.flight.digest, b.source)
 			if err != nil {
 				return err
@@ -83,9 +78,9 @@ func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length i
 		case state.err != nil:
 			return state.err
 		case state.done:
-			return copyRange(&s.buffers, w, state.blob.file, offset, min(state.written, end)-offset)
+			return copyRange(&s.reading, w, state.blob.file, offset, min(state.written, end)-offset)
 		}
-		if err := copyRange(&s.buffers, w, state.blob.file, offset, limit(state)-offset); err != nil {
+		if err := copyRange(&s.reading, w, state.blob.file, offset, limit(state)-offset); err != nil {
 			return err
 		}
 		offset = limit(state)
@@ -107,7 +102,7 @@ type relayedBlob struct {
 	digest  digest.Digest
 	body    io.ReadCloser
 	size    int64
-	buffers *oci.Buffers
+	buffers *readBuffers
 }
 
 func (s *Store) relay(ctx context.Context, dgst digest.Digest, source Source) (*relayedBlob, error) {
@@ -115,7 +110,7 @@ func (s *Store) relay(ctx context.Context, dgst digest.Digest, source Source) (*
 	if err != nil {
 		return nil, err
 	}
-	return &relayedBlob{digest: dgst, body: body, size: size, buffers: &s.buffers}, nil
+	return &relayedBlob{digest: dgst, body: body, size: size, buffers: &s.reading}, nil
 }
 
 func (b *relayedBlob) Size() int64 { return b.size }
@@ -141,7 +136,7 @@ func (b *relayedBlob) copyAfter(w io.Writer, head *os.File, have, offset, end in
 		return err
 	}
 	if err := checkSum(sum, b.digest); err != nil {
-		return wrongBytes(err)
+		return wrongBytes(b.body, err)
 	}
 	_, err := w.Write(out.held)
 	return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
@@ -58,12 +59,23 @@ type Blob interface {
 // BlobSize returns the size of a blob of the repository, or ErrNotFound.
 func (s *Store) BlobSize(repository string, dgst digest.Digest) (int64, error) {
 	s.mu.RLock()
-	defer s.mu.RUnlock()
 	b, linked := s.index.linked(repository, dgst)
-	if !linked {
+	// A pulled-through manifest may be followed by a layer that arrives through another repository.
+	owed := !linked && s.index.holds(dgst) && s.index.namedBy(repository, dgst) != ""
+	s.mu.RUnlock()
+	switch {
+	case linked:
+		return b.size, nil
+	case !owed:
 		return 0, ErrNotFound
 	}
-	return b.size, nil
+	return s.withHeldBlob(repository, dgst, func() error {
+		// Without the link the blob is still served, by this slower way.
+		if err := s.link(repository, dgst); err != nil {
+			s.log.Warn("cannot link a blob", "repository", repository, "digest", dgst, "error", err)
+		}
+		return nil
+	})
 }
 
 // OpenBlob opens a stored blob of the repository, or returns ErrNotFound.
@@ -87,7 +99,7 @@ func (s *Store) openStored(dgst digest.Digest, size int64) (Blob, error) {
 	if err != nil {
 		return nil, s.suspect(dgst, err)
 	}
-	return &fileBlob{file: file, size: size, buffers: &s.buffers}, nil
+	return &fileBlob{file: file, size: size, buffers: &s.reading}, nil
 }
 
 // Reader opens a stored blob of the repository as a plain stream.
@@ -168,7 +180,7 @@ func (b memoryBlob) CopyTo(_ context.Context, w io.Writer, offset, length int64)
 type fileBlob struct {
 	file    *os.File
 	size    int64
-	buffers *oci.Buffers
+	buffers *readBuffers
 }
 
 func (b *fileBlob) Size() int64 { return b.size }
@@ -182,7 +194,28 @@ func (b *fileBlob) CopyTo(_ context.Context, w io.Writer, offset, length int64) 
 	return copyRange(b.buffers, w, b.file, offset, length)
 }
 
-func copyRange(buffers *oci.Buffers, w io.Writer, file *os.File, offset, length int64) error {
+// Large buffers save system calls, but a slow client holds one for long. Only so many readers get one.
+const (
+	wideReaders = 16
+	// NarrowBuffer is the size of the writes that the others make.
+	NarrowBuffer = 32 << 10
+)
+
+type readBuffers struct {
+	wide, narrow oci.Buffers
+	readers      atomic.Int32
+}
+
+func (b *readBuffers) Copy(w io.Writer, r io.Reader) (int64, error) {
+	if b.readers.Add(1) > wideReaders {
+		b.readers.Add(-1)
+		return b.narrow.Copy(w, r)
+	}
+	defer b.readers.Add(-1)
+	return b.wide.Copy(w, r)
+}
+
+func copyRange(buffers *readBuffers, w io.Writer, file *os.File, offset, length int64) error {
 	n, err := buffers.Copy(w, io.NewSectionReader(file, offset, length))
 	if err == nil && n < length {
 		return errors.Join(ErrDamaged, io.ErrUnexpectedEOF)

@@ -125,16 +125,8 @@ func (s *Store) DeleteBlob(repository string, dgst digest.Digest) error {
 	if _, linked := s.index.linked(repository, dgst); !linked {
 		return ErrNotFound
 	}
-	repo := s.index.lookup(repository)
-	for _, img := range repo.manifests {
-		if img.content == nil {
-			continue
-		}
-		for _, ref := range img.content.Blobs {
-			if ref.Digest == dgst {
-				return oci.Errorf(oci.Unsupported, "%s is part of manifest %s; delete that first", dgst, img.Digest)
-			}
-		}
+	if user := s.index.namedBy(repository, dgst); user != "" {
+		return oci.Errorf(oci.Unsupported, "%s is part of manifest %s; delete that first", dgst, user)
 	}
 	return s.unlinkLayer(repository, dgst)
 }
@@ -147,14 +139,4 @@ func (s *Store) unlinkLayer(repository string, dgst digest.Digest) error {
 	defer s.mu.Unlock()
 	delete(s.index.lookup(repository).layers, dgst)
 	return nil
-}
-
-// DropCachedTag forgets a tag that its source no longer has. A pushed tag is left alone.
-func (s *Store) DropCachedTag(repository, tag string) error {
-	s.write.Lock()
-	defer s.write.Unlock()
-	if old, known := s.index.lookup(repository).tags[tag]; !known || old.Pushed {
-		return nil
-	}
-	return s.commit([]entry{s.tagEntry(repository, TagRecord{Name: tag, State: State{Removed: true}})})
 }

@@ -93,6 +93,9 @@ func (s *Store) note(entries ...entry) error {
 
 // record appends to the journal, first creating it if that has not been possible so far.
 func (s *Store) record(entries []entry, sync bool) error {
+	if s.closed {
+		return errClosed()
+	}
 	if s.journal.lost() {
 		if err := s.paths.create(); err != nil {
 			return err

@@ -58,6 +58,7 @@ type Store struct {
 	protection time.Duration
 	lock       *os.File
 	buffers    oci.Buffers
+	reading    readBuffers
 	small      *smallCache
 	space      *space
 	uploads    uploadTable
@@ -72,6 +73,7 @@ type Store struct {
 	write   sync.Mutex
 	journal *journal
 	term    uint64
+	closed  bool
 	// treeBehind says that a change reached the journal but not the tree.
 	treeBehind bool
 
@@ -93,6 +95,7 @@ func Open(opts Options) (*Store, error) {
 		now:        opts.Now,
 		log:        opts.Log,
 		protection: opts.Protection,
+		reading:    readBuffers{narrow: oci.Buffers{Size: NarrowBuffer}},
 		small:      newSmallCache(),
 		changed:    make(chan struct{}),
 	}
@@ -160,6 +163,9 @@ func (s *Store) Maintain() error {
 	s.expireUploads()
 	s.write.Lock()
 	defer s.write.Unlock()
+	if s.closed {
+		return nil
+	}
 	if _, err := os.Stat(s.paths.tree); err != nil || s.treeBehind || s.journal.lost() {
 		if err := s.paths.create(); err != nil {
 			return err
@@ -184,6 +190,7 @@ func (s *Store) Close() error {
 	}
 	s.write.Lock()
 	defer s.write.Unlock()
+	s.closed = true
 	if !s.treeBehind {
 		if err := s.compact(); err != nil {
 			// The journal is complete without this, so a full or read-only disk is no failure to close.
@@ -192,6 +199,8 @@ func (s *Store) Close() error {
 	}
 	return errors.Join(s.journal.close(), s.lock.Close())
 }
+
+func errClosed() error { return oci.Errorf(oci.Unavailable, "the store is shutting down") }
 
 // ID identifies this store's content. It survives restarts, and changes when the store is wiped.
 func (s *Store) ID() string {

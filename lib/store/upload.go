@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -138,7 +137,7 @@ func (u *Upload) Append(ctx context.Context, body io.Reader, offset, length int6
 		}
 		if readErr != nil {
 			u.blob.settle()
-			if errors.Is(readErr, io.EOF) {
+			if ended(readErr) {
 				return nil
 			}
 			return oci.Errorf(oci.BlobUploadInvalid, "the upload broke off at byte %d: %v", u.blob.size, readErr)

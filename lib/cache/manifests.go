@@ -1,0 +1,214 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"example.com/registry/lib/manifest"
+	"example.com/registry/lib/oci"
+	"example.com/registry/lib/platform"
+	"example.com/registry/lib/store"
+	"example.com/registry/lib/upstream"
+)
+
+const (
+	// TagFreshness is how long a cached tag is served without asking its source. A follower asks the
+	// leader, whose answer may be as old, so a tag is at most twice this stale.
+	TagFreshness = 5 * time.Second
+	// checkWait is how long a pull waits for the check of a tag that is held, before it takes the
+	// last known value. It is ailingWait while the source is failing. The check itself carries on.
+	checkWait  = 3 * time.Second
+	ailingWait = 250 * time.Millisecond
+	// lookupLimit bounds a lookup, which outlives the request that began it.
+	lookupLimit = 2 * time.Minute
+)
+
+type tagKey struct{ repository, tag string }
+
+// tagCheck is the last time that a tag's source was asked. err is set if it gave no verdict.
+type tagCheck struct {
+	at  time.Time
+	err error
+}
+
+type lookupKey struct {
+	routes     *routes
+	reach      Reach
+	repository string
+	tag        string
+	digest     digest.Digest
+}
+
+// lookup is one question to the sources, shared by all who have it at the time.
+type lookup struct {
+	// began is on the real clock, like the waits that are measured from it.
+	began   time.Time
+	done    chan struct{}
+	content store.Content
+	err     error
+}
+
+// Manifest returns a manifest by tag, or by digest if tag is empty.
+func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag string, dgst digest.Digest) (store.Content, error) {
+	content, err := c.store.Manifest(repository, tag, dgst)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return c.miss(ctx, reach, repository, tag, dgst)
+	case err != nil:
+		return content, err
+	}
+	c.hits.Add(1)
+	if tag == "" || reach == Held {
+		return content, nil
+	}
+	routes := c.routes.Load()
+	relative, ours := oci.CutPath(repository, platform.InClusterPath)
+	// With no upstream the store is the authority, and replication is what moves its tags.
+	if source, _ := routes.origin(relative); source == nil || !ours {
+		return content, nil
+	}
+	if record, _ := c.store.Tag(repository, tag); record.Pushed {
+		return content, nil
+	}
+	if check, known := routes.checks.Get(tagKey{repository, tag}); known && c.now().Sub(check.at) < TagFreshness {
+		if check.err != nil {
+			return lastKnown(reach, content, check.err)
+		}
+		// Read again: the check may have moved the tag since the first look.
+		return c.store.Manifest(repository, tag, "")
+	}
+	return c.confirm(ctx, reach, repository, tag, content)
+}
+
+// lastKnown answers for a tag that could not be confirmed. A follower gets the failure instead: its
+// own value may be newer than ours, and if it has none it asks again for what we hold.
+func lastKnown(reach Reach, content store.Content, failure error) (store.Content, error) {
+	if reach == Forwarded {
+		return store.Content{}, failure
+	}
+	return content, nil
+}
+
+func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, dgst digest.Digest) (store.Content, error) {
+	route := c.route(reach, repository).withPeers()
+	if len(route.hops) == 0 {
+		return store.Content{}, store.ErrNotFound
+	}
+	c.misses.Add(1)
+	// A pushed tag whose manifest was lost is repaired by its digest, not moved.
+	if record, _ := c.store.Tag(repository, tag); record.Pushed {
+		tag, dgst = "", record.Digest
+	}
+	l := c.share(lookupKey{route.routes, reach, repository, tag, dgst}, func(ctx context.Context) (store.Content, error) {
+		asked := c.now()
+		content, stored, err := c.fetch(ctx, route, repository, tag, dgst)
+		if stored && tag != "" {
+			route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked})
+		}
+		return content, err
+	})
+	select {
+	case <-l.done:
+		return l.content, l.err
+	case <-ctx.Done():
+		return store.Content{}, ctx.Err()
+	}
+}
+
+func (c *Cache) confirm(ctx context.Context, reach Reach, repository, tag string, held store.Content) (store.Content, error) {
+	route := c.route(reach, repository)
+	l := c.share(lookupKey{route.routes, reach, repository, tag, held.Digest}, func(ctx context.Context) (store.Content, error) {
+		return c.check(ctx, route, repository, tag, held)
+	})
+	wait := checkWait
+	if route.ailing.Load() {
+		wait = ailingWait
+	}
+	patience := time.NewTimer(wait - time.Since(l.began))
+	defer patience.Stop()
+	select {
+	case <-l.done:
+		if l.err != nil {
+			return lastKnown(reach, held, l.err)
+		}
+		return l.content, nil
+	case <-patience.C:
+		return lastKnown(reach, held, oci.Errorf(oci.UpstreamFailed, "the source of tag %s has not answered yet", tag))
+	case <-ctx.Done():
+		return store.Content{}, ctx.Err()
+	}
+}
+
+// check asks where a held tag points now, and follows it if it has moved.
+func (c *Cache) check(ctx context.Context, route route, repository, tag string, held store.Content) (store.Content, error) {
+	asked, content, stored := c.now(), held, true
+	current, err := ask(ctx, route, func(ctx context.Context, h hop) (digest.Digest, error) {
+		descriptor, err := h.source.Resolve(ctx, h.repository, tag)
+		return descriptor.Digest, err
+	})
+	switch {
+	case notFound(err):
+		// Workloads may still name a tag that the upstream has pruned, or that a new upstream lacks.
+		err = nil
+	case err == nil && current != held.Digest:
+		content, stored, err = c.fetch(ctx, route, repository, tag, current)
+	}
+	if was := route.ailing.Swap(err != nil); err != nil && !was {
+		c.log.Warn("cannot confirm a cached tag; serving its last known value", "repository", repository, "tag", tag, "error", err)
+	}
+	switch {
+	case err != nil:
+		route.checks.Add(tagKey{repository, tag}, tagCheck{at: c.now(), err: err})
+	case stored:
+		route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked})
+	}
+	return content, err
+}
+
+// fetch gets a manifest, by its digest if that is given, and stores it if there is room.
+func (c *Cache) fetch(ctx context.Context, route route, repository, tag string, dgst digest.Digest) (content store.Content, stored bool, err error) {
+	reference := tag
+	if dgst != "" {
+		reference = string(dgst)
+	}
+	fetched, err := ask(ctx, route, func(ctx context.Context, h hop) (upstream.Manifest, error) {
+		return h.source.Manifest(ctx, h.repository, reference)
+	})
+	if err != nil {
+		return content, false, err
+	}
+	parsed, err := manifest.Parse(fetched.Body)
+	if err != nil {
+		return content, false, oci.Errorf(oci.UpstreamFailed, "the source sent an %v", err)
+	}
+	content = store.Content{MediaType: parsed.MediaType, Digest: fetched.Digest, Body: fetched.Body, Subject: parsed.Subject}
+	_, err = c.store.PutManifest(ctx, repository, tag, fetched.Body, store.PulledThrough)
+	if store.OutOfRoom(err) {
+		return content, false, nil
+	}
+	return content, err == nil, err
+}
+
+// share runs find, unless it is running for the same key already.
+func (c *Cache) share(key lookupKey, find func(context.Context) (store.Content, error)) *lookup {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.lookups[key]; l != nil {
+		return l
+	}
+	l := &lookup{began: time.Now(), done: make(chan struct{})}
+	c.lookups[key] = l
+	go func() {
+		ctx, cancel := context.WithTimeout(context.Background(), lookupLimit)
+		defer cancel()
+		l.content, l.err = find(ctx)
+		c.mu.Lock()
+		delete(c.lookups, key)
+		c.mu.Unlock()
+		close(l.done)
+	}()
+	return l
+}
