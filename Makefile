@@ -9,16 +9,23 @@ WHICH := go run ./tests/tools/which
 # The packages that have tests under a build tag.
 tagged = $(sort $(dir $(shell grep -rlE '^//go:build .*\b$(1)\b' --include='*_test.go' --exclude-dir='.?*' .)))
 
-.PHONY: build run test test-unit test-race test-integration test-cluster bench generate check-generated lint clean
+.PHONY: build images run test test-unit test-race test-integration test-cluster bench generate check-generated lint clean
 .NOTPARALLEL:
 
 build:
 	@$(WHICH) $(PROGRAMS)
 
-# exec, so that a signal sent to make reaches the cluster.
+# Writes dist/registry-seed.tar and the plugin that installs it. REGISTRY=host/path also pushes the images.
+VERSION ?= dev
+ARCH ?= amd64,arm64
+images:
+	go run ./tools/images --version='$(VERSION)' --arch='$(ARCH)' --push='$(REGISTRY)'
+	go build -ldflags='-s -w -X main.version=$(VERSION)' -o dist/kubectl-registry ./images/kubectl-registry
+
+# UPSTREAM=https://host/path replaces the sample upstream. exec, so that a signal sent to make reaches the cluster.
 run:
 	@go build -o bin/local-cluster ./tests/local/run
-	@exec bin/local-cluster --upstream="$$UPSTREAM"
+	@exec bin/local-cluster
 
 test: test-unit test-race test-integration test-cluster
 

@@ -1,0 +1,37 @@
+package local
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/registry/tests/process"
+)
+
+// New starts a cluster that ends with the test. If the test fails, its directory is kept and the end of each log shown.
+func New(t testing.TB) *Cluster {
+	t.Helper()
+	// Not t.TempDir: its long name would push the paths of Unix sockets past their limit.
+	dir, err := os.MkdirTemp("", "local")
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if !t.Failed() {
+			require.NoError(t, os.RemoveAll(dir))
+			return
+		}
+		logs, err := filepath.Glob(filepath.Join(dir, "*.log"))
+		require.NoError(t, err)
+		for _, log := range logs {
+			if name := strings.TrimSuffix(filepath.Base(log), ".log"); name != "etcd" && name != "apiserver" {
+				t.Logf("the end of %s:\n%s", log, process.Spec{Name: name, Dir: dir}.LogTail())
+			}
+		}
+	})
+	c, err := Start(t.Context(), Options{Dir: dir})
+	require.NoError(t, err)
+	t.Cleanup(c.Stop)
+	return c
+}
