@@ -1,0 +1,206 @@
+// Package proxy answers containerd's pulls from the sources that a routing table names. It serves
+// reads only, and only for the table's hosts, and stores nothing.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/registry/lib/oci"
+	"example.com/registry/lib/route"
+	"example.com/registry/lib/upstream"
+)
+
+// CauseHeader repeats the message of an error, because the answer to a HEAD has no body.
+const CauseHeader = "Registry-Error"
+
+// copyBufferSize holds the most that one read of a TLS connection returns.
+const copyBufferSize = 16 << 10
+
+// Options tune a Proxy. The zero value works.
+type Options struct {
+	Logger *slog.Logger
+	// Hold and Patience are those of upstream.GroupOptions.
+	Hold, Patience time.Duration
+	Client         upstream.Options
+}
+
+// Proxy is an http.Handler, and a prometheus.Collector of its own metrics.
+type Proxy struct {
+	*metrics
+	options Options
+	buffers oci.Buffers
+
+	applying sync.Mutex
+	sources  atomic.Pointer[sources]
+}
+
+// New returns a proxy that has no table yet.
+func New(options Options) *Proxy {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	return &Proxy{metrics: newMetrics(), options: options, buffers: oci.Buffers{Size: copyBufferSize}}
+}
+
+// Apply switches to a table, or on an error changes nothing. Requests in progress finish as they began.
+func (p *Proxy) Apply(table *route.Table) error {
+	p.applying.Lock()
+	defer p.applying.Unlock()
+	previous := cmp.Or(p.sources.Load(), &sources{})
+	next, err := p.build(table, previous)
+	if err != nil {
+		return err
+	}
+	p.sources.Store(next)
+	for endpoint, client := range previous.clients {
+		if next.clients[endpoint] == nil {
+			client.Close()
+		}
+	}
+	return nil
+}
+
+// Primary reports on the sources of the primary set.
+func (p *Proxy) Primary() []upstream.SourceState {
+	if current := p.sources.Load(); current != nil {
+		return current.primary.States()
+	}
+	return nil
+}
+
+// Recheck finds out whether failed sources have recovered, for when there are no pulls to show it.
+func (p *Proxy) Recheck(ctx context.Context) {
+	current := p.sources.Load()
+	if current == nil {
+		return
+	}
+	var checks sync.WaitGroup
+	for _, group := range current.groups {
+		// An origin may lie beyond an air gap, and is only ever dialled for a client.
+		if group.way != route.ToOrigin {
+			checks.Go(func() { group.Recheck(ctx) })
+		}
+	}
+	checks.Wait()
+}
+
+// exchange is one request and its answer.
+type exchange struct {
+	w   http.ResponseWriter
+	r   *http.Request
+	req oci.Request
+	route.Decision
+	// status is that of the answer, once it has begun.
+	status int
+}
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(oci.APIVersionHeader, oci.APIVersion)
+	if r.URL.Path == "/healthz" {
+		return
+	}
+	x := &exchange{w: w, r: r, Decision: route.Decision{Way: route.Nowhere}}
+	p.inFlight.Inc()
+	defer p.inFlight.Dec()
+	err := p.serve(x)
+	switch {
+	case err == nil:
+		p.answered(x, resultOf(x.status))
+	case r.Context().Err() != nil:
+		p.answered(x, resultCanceled)
+	case x.status != 0:
+		p.answered(x, resultAborted)
+		p.log(x, slog.LevelWarn, "transfer broke and no source could carry on", err)
+		// Only a broken connection tells the client that the body is not whole.
+		panic(http.ErrAbortHandler)
+	default:
+		p.fail(x, err)
+	}
+}
+
+func (p *Proxy) serve(x *exchange) (err error) {
+	if x.r.Method != http.MethodGet && x.r.Method != http.MethodHead {
+		x.w.Header().Set("Allow", "GET, HEAD")
+		return oci.Errorf(oci.Unsupported, "the agent serves pulls only")
+	}
+	if x.req, err = oci.ParsePath(x.r.URL.Path); err != nil {
+		return err
+	}
+	switch x.req.Kind {
+	case oci.Base:
+		return x.send("application/json", []byte("{}"))
+	case oci.Catalog, oci.UploadStart, oci.Upload:
+		return oci.Errorf(oci.Unsupported, "the agent serves pulls only")
+	}
+	current := p.sources.Load()
+	if current == nil {
+		return oci.Errorf(oci.Unavailable, "the agent has no layout yet")
+	}
+	ns := x.r.URL.Query().Get(oci.NamespaceParam)
+	switch x.Decision = current.table.Decide(ns, x.req.Repository); {
+	case x.Way == route.ToPrimary:
+		return p.answer(x.r.Context(), x, current.primary)
+	case x.Way == route.ToRoute:
+		return p.answer(x.r.Context(), x, current.hosts[x.Host])
+	case x.Way == route.ToOrigin:
+		return p.answerFromOrigin(x, current)
+	case x.Host != nil:
+		return oci.Errorf(oci.NameUnknown, "repository %s is outside the primary set, and there is no upstream", x.req.Repository)
+	}
+	return oci.Errorf(oci.NameUnknown, "registry %.300q is not in this node's layout", ns)
+}
+
+// answerFromOrigin serves a repository that only shares its host with the primary set. Where the
+// layout's credentials do not open it, the registry's challenge goes to the client, so that a
+// pod's pull secret works as it would with no agent.
+func (p *Proxy) answerFromOrigin(x *exchange, current *sources) error {
+	ctx := x.r.Context()
+	authorization := x.r.Header.Get("Authorization")
+	inCluster := x.Host.Role == route.InCluster
+	if lent := current.hosts[x.Host]; lent != nil && (authorization == "" || inCluster) {
+		err := p.answer(ctx, x, lent)
+		closed := errors.Is(err, upstream.ErrDenied) || errors.Is(err, upstream.ErrNotFound)
+		if !closed || inCluster || x.status != 0 {
+			return err
+		}
+	}
+	if authorization != "" {
+		ctx = upstream.WithHeader(ctx, http.Header{"Authorization": {authorization}})
+	}
+	err := p.answer(ctx, x, current.relays[x.Host])
+	if failures := upstream.Failures(err); len(failures) == 1 && len(failures[0].Challenges) > 0 {
+		x.w.Header()["Www-Authenticate"] = failures[0].Challenges
+		return oci.Errorf(oci.Unauthorized, "%v", err)
+	}
+	return err
+}
+
+func (p *Proxy) fail(x *exchange, err error) {
+	reply, ours := errors.AsType[*oci.Error](err)
+	if !ours {
+		reply = upstream.Reply(x.req, err)
+	}
+	// Counted and logged first, so that whoever has the answer can find both.
+	p.answered(x, resultOf(reply.Status))
+	switch {
+	case reply.Status >= http.StatusTooManyRequests:
+		p.log(x, slog.LevelWarn, "pull failed", err)
+	case !ours:
+		p.log(x, slog.LevelInfo, "no source has the object", err)
+	}
+	cause := strings.Trim(strconv.QuoteToASCII(reply.Message), `"`)
+	x.w.Header().Set(CauseHeader, cause[:min(len(cause), 4<<10)])
+	oci.WriteError(x.w, reply)
+}
+
+func (p *Proxy) log(x *exchange, level slog.Level, message string, err error) {
+	p.options.Logger.Log(x.r.Context(), level, message,
+		"registry", x.r.URL.Query().Get(oci.NamespaceParam), "repository", x.req.Repository, "reference", x.req.Reference(), "error", err)
+}
