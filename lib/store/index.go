@@ -247,6 +247,23 @@ func (x *index) descend(repo string, root digest.Digest) (images []*image, missi
 	return images, ""
 }
 
+// misfits returns the references that disagree with the size of the blob that is held.
+func (x *index) misfits() (refs []manifest.Ref) {
+	for _, repo := range x.repositories {
+		for _, img := range repo.manifests {
+			if img.content == nil {
+				continue
+			}
+			for _, ref := range img.content.Blobs {
+				if b, held := x.blobs[ref.Digest]; held && b.size != ref.Size {
+					refs = append(refs, ref)
+				}
+			}
+		}
+	}
+	return refs
+}
+
 // whole reports whether the index has every manifest, config and layer of an image.
 func (x *index) whole(repo string, root digest.Digest) bool {
 	images, missing := x.descend(repo, root)

@@ -123,6 +123,7 @@ func Open(opts Options) (*Store, error) {
 	if err := s.load(); err != nil {
 		return nil, errors.Join(fmt.Errorf("read the store at %s: %w", opts.Path, err), s.lock.Close())
 	}
+	s.recheckSizes(context.Background(), s.index.misfits())
 	return s, nil
 }
 
@@ -190,6 +191,9 @@ func (s *Store) Close() error {
 	}
 	s.write.Lock()
 	defer s.write.Unlock()
+	if s.closed {
+		return nil
+	}
 	s.closed = true
 	if !s.treeBehind {
 		if err := s.compact(); err != nil {
