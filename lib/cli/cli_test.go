@@ -1,0 +1,53 @@
+package cli_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"example.com/registry/lib/cli"
+)
+
+type result struct {
+	code           int
+	stdout, stderr string
+}
+
+func run(t *testing.T, kubeconfig, stdin string, args ...string) result {
+	var stdout, stderr strings.Builder
+	streams := genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &stdout, ErrOut: &stderr}
+	code := cli.Run(t.Context(), "v1.0.0", append(args, "--kubeconfig="+kubeconfig), streams)
+	return result{code, stdout.String(), stderr.String()}
+}
+
+func (r result) assertRefused(t *testing.T, cause string) {
+	t.Helper()
+	assert.Equal(t, 1, r.code)
+	assert.Empty(t, r.stdout)
+	assert.Contains(t, r.stderr, cause)
+}
+
+func TestBadInputIsRefusedBeforeTheClusterIsAsked(t *testing.T) {
+	absent := filepath.Join(t.TempDir(), "absent")
+	login := []string{"install", "--registry-username=robot", "--registry-password-stdin"}
+	for _, test := range []struct {
+		stdin string
+		args  []string
+		cause string
+	}{
+		{"", []string{"instal"}, "Did you mean this?"},
+		{"", []string{"install", "--registry=team/images"}, "is not of the form"},
+		{"", []string{"install", "--registry-username=robot"}, "go together"},
+		{"\r\n", login, "holds no password"},
+		{strings.Repeat("x", 17<<10), login, "longer than 16 KiB"},
+		{"", []string{"install", "--registry-ca=" + absent}, "--registry-ca"},
+		{"", []string{"install", "--seed=" + absent}, "no such file"},
+		{"", []string{"install", "--seed=" + absent, "--version=v2"}, "[seed version]"},
+		{"", []string{"node-config", "-o", "toml"}, "use sh, yaml or json"},
+	} {
+		run(t, absent, test.stdin, test.args...).assertRefused(t, test.cause)
+	}
+}
