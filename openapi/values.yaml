@@ -11,6 +11,7 @@ properties:
         type: string
         enum: ["Off", Active, Draining, Cleaning]
         description: Off renders nothing. Draining waits for workloads to leave the in-cluster address; Cleaning, for the nodes to be restored.
+      since: {type: string, description: When Cleaning began.}
       message:
         type: string
         description: Why the settings are refused, or what removal waits for.
@@ -20,6 +21,7 @@ properties:
         description: The last valid Managed settings, normalised.
       config: {<<: *object, description: The spec of RegistryConfig.}
       configChecksum: {type: string, description: Changes whenever settings or config do.}
+      configExists: {type: boolean, description: Whether RegistryConfig exists.}
       deckhouse: {type: boolean, description: Whether the Deckhouse platform runs the module.}
       images: {<<: *object, description: "controller, agent, syncer, pullSecret."}
       node: {<<: *object, description: "The setting node, with every default filled in."}

@@ -16,6 +16,6 @@ kind: Secret
 metadata:
   {{- include "registry.metadata" (list "registry-state" "registry-operator") | nindent 2 }}
 data:
-  state.json: {{ dict "stage" .stage "settings" .settings | toJson | b64enc }}
+  state.json: {{ pick . "stage" "since" "settings" "store" "addressPublished" | toJson | b64enc }}
 {{- end }}
 {{- end }}

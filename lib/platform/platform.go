@@ -89,6 +89,19 @@ const (
 	LayoutKey       = "layout.json"
 )
 
+// UsageConfigMap holds the controller's count of the images that workloads name.
+const UsageConfigMap = "registry-usage"
+
+// The operator's own Secrets, and their keys.
+const (
+	// StateSecret holds the state in effect. It exists for as long as the module does.
+	StateSecret = "registry-state"
+	StateKey    = "state.json"
+	// PKISecret holds the store's authorities and passwords.
+	PKISecret = "registry-pki"
+	PKIKey    = "pki.json"
+)
+
 // Default store paths on a node.
 const (
 	StorePath       = "/opt/deckhouse/registry"

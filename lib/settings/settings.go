@@ -196,3 +196,8 @@ func oneOf[T ~string](typed T, allowed ...T) (T, error) {
 	}
 	return "", fmt.Errorf("%.40q is not one of %v", value, allowed)
 }
+
+// Refusal words an error of Parse for the ModuleConfig's status.
+func Refusal(err error) string {
+	return "The settings are refused, and the previous ones stay in effect: " + strings.ReplaceAll(err.Error(), "\n", "; ")
+}

@@ -1,0 +1,154 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"example.com/registry/hooks/hook"
+	"example.com/registry/hooks/objects"
+	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/gate"
+	"example.com/registry/lib/kube"
+	"example.com/registry/lib/layout"
+	"example.com/registry/lib/platform"
+	"example.com/registry/lib/releases"
+)
+
+// compiler writes the layout and everything that follows from it.
+type compiler struct {
+	access, resolved, client hook.Binding[objects.Data]
+	upstreams                hook.Binding[v1alpha1.RegistryUpstream]
+	holder                   hook.Binding[string]
+	nodes                    *nodeWriter
+}
+
+func layoutHook() hook.Hook {
+	c := compiler{
+		access:    hook.Bind("access", objects.Secret(platform.StoreAccessSecret), objects.ReadData),
+		resolved:  hook.Bind("resolved", objects.Secret(platform.ResolvedAuthSecret), objects.ReadData),
+		client:    hook.Bind("client", objects.Secret(platform.StoreClientSecret), objects.ReadData),
+		upstreams: hook.Bind("upstreams", objects.Resource(v1alpha1.KindUpstream), hook.Typed[v1alpha1.RegistryUpstream]),
+		holder: hook.Bind("holder", objects.Lease(platform.LeaderLease), func(object *unstructured.Unstructured) string {
+			return hook.Field(object, "spec", "holderIdentity").String()
+		}),
+		nodes: newNodeWriter(),
+	}
+	return hook.Hook{
+		Name:  "layout",
+		Queue: "layout",
+		Sources: append(clusterSources(),
+			hook.Bind("config", objects.Config(), hook.Typed[v1alpha1.RegistryConfig]).Source, objects.Records().Source,
+			c.access.Source, c.resolved.Source, c.client.Source, c.upstreams.Source, c.holder.Source, c.nodes.Source,
+			storages().Source, summaries().Source, objects.Masters().Source,
+			platformReleases().Source, moduleReleases().Source, moduleSources().Source, runningTags().Source),
+		Run: c.compile,
+	}
+}
+
+func (c compiler) compile(ctx context.Context, in *hook.Input) error {
+	// The state in effect is read afresh: deciding from a snapshot older than our own last write could undo it.
+	config, configErr := in.API.Get(ctx, objects.Config())
+	recorded, recordErr := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
+	resolved, resolvedErr := objects.GetData(ctx, in, objects.Secret(platform.ResolvedAuthSecret))
+	access, rendered := c.access.One(in)
+	if err := errors.Join(configErr, recordErr, resolvedErr); err != nil || config == nil || !rendered {
+		return err
+	}
+	input := c.input(in, access)
+	input.Config, input.Record, input.Credentials = hook.Typed[v1alpha1.RegistryConfig](config), objects.Record(recorded), layout.Credentials(resolved)
+	if objects.Decode[v1alpha1.RegistryNodeSpec](recorded, platform.LayoutKey) == nil {
+		var err error
+		if input.Record.Layout, err = c.nodes.anyLayout(ctx, in); err != nil {
+			return err
+		}
+	}
+	plan := layout.Compile(input)
+
+	// New keys, then what names them, and only then are the old keys removed.
+	both := objects.Data(input.Credentials.With(plan.Credentials))
+	if err := objects.PutData(ctx, in, objects.Secret(platform.ResolvedAuthSecret), resolved, both); err != nil {
+		return err
+	}
+	record := objects.Data{platform.LayoutKey: objects.Encode(plan.Record.Layout), objects.ClaimsKey: objects.Encode(plan.Record.Claims)}
+	if err := objects.PutData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap), recorded, record); err != nil {
+		return err
+	}
+	logChange(in, input.Record, plan.Record)
+	// No one object that refuses a write holds the others back.
+	err := errors.Join(writeStorage(ctx, in, plan.Storage), c.nodes.write(ctx, in, plan.Record.Layout))
+	if err == nil {
+		err = c.prune(ctx, in, both, plan)
+	}
+	return errors.Join(err, c.writeClient(ctx, in, input.Access, plan.Record), in.Apply(ctx, statusWrites(in, input.Config, plan)...))
+}
+
+func (c compiler) input(in *hook.Input, access objects.Data) layout.Input {
+	nodes := cluster(in)
+	tag, _ := runningTags().One(in)
+	input := layout.Input{
+		Now: in.Now,
+		Access: layout.Access{
+			CA:           access[platform.AccessTrustKey],
+			ReadPassword: access[platform.AccessReadPasswordKey],
+			DigestKey:    access[platform.AccessSyncPasswordKey],
+		},
+		Upstreams: c.upstreams.All(in),
+		Pods:      nodes.GatePods(),
+		Usage:     summary(in),
+		Releases:  releases.Set(slices.Concat(platformReleases().All(in), moduleReleases().All(in)), tag),
+		Sources:   moduleSources().All(in),
+		Checks:    gate.Checks(),
+	}
+	input.Holder, _ = c.holder.One(in)
+	input.Masters, _ = objects.Masters().One(in)
+	if storage, found := storages().One(in); found {
+		storage.Status.Replicas = slices.DeleteFunc(slices.Clone(storage.Status.Replicas), nodes.Departed)
+		input.Storage = &storage
+	}
+	return input
+}
+
+// prune removes what no node is told of any more.
+func (c compiler) prune(ctx context.Context, in *hook.Input, resolved objects.Data, plan layout.Plan) error {
+	if _, exists := storages().One(in); exists && plan.Storage == nil {
+		if err := in.Apply(ctx, kube.Delete(objects.Storage())); err != nil {
+			return err
+		}
+	}
+	return objects.PutData(ctx, in, objects.Secret(platform.ResolvedAuthSecret), resolved, objects.Data(plan.Credentials))
+}
+
+// writeClient tells other platform components how to read the store. No addresses means that there is none.
+func (c compiler) writeClient(ctx context.Context, in *hook.Input, access layout.Access, record layout.Record) error {
+	next := objects.Data{
+		"ca.crt":    access.CA,
+		"username":  platform.ReadAccount,
+		"password":  access.ReadPassword,
+		"addresses": strings.Join(record.ReplicaAddresses(), ","),
+	}
+	seen, _ := c.client.One(in)
+	return objects.SyncData(ctx, in, objects.Secret(platform.StoreClientSecret), seen, next)
+}
+
+func statusWrites(in *hook.Input, config v1alpha1.RegistryConfig, plan layout.Plan) []kube.Write {
+	// The probe's result is the probe hook's to write.
+	old, next := config.Status, plan.ConfigStatus
+	old.Probe, next.Probe = nil, nil
+	writes := objects.StatusChange(objects.Config(), old, next)
+	for _, verdict := range plan.Verdicts {
+		ref := objects.Resource(v1alpha1.KindUpstream).Named(verdict.Object.Name)
+		writes = append(writes, objects.StatusChange(ref, verdict.Object.Status, verdict.Status("", in.Now))...)
+	}
+	return writes
+}
+
+func logChange(in *hook.Input, old, next layout.Record) {
+	if objects.Encode(old.Layout) != objects.Encode(next.Layout) {
+		in.Log.Info("layout changed", "upstream", next.Names().Current, "cache", next.Layout.Cache,
+			"replicas", next.ReplicaAddresses(), "routes", len(next.Layout.AdditionalRoutes))
+	}
+}

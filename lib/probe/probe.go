@@ -1,0 +1,104 @@
+// Package probe finds out whether an upstream works before the cluster is switched to it.
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/upstream"
+)
+
+// Timeout bounds a whole probe.
+const Timeout = 20 * time.Second
+
+const releaseChannel = "release-channel"
+
+// Sentinel is the content that shows that a registry is the right one. With none, a login is all that is tried.
+type Sentinel struct {
+	// ReleaseChannel asks for a tag in Deckhouse's release-channel repository.
+	ReleaseChannel bool
+	// Images asks for any one of these.
+	Images []string
+	// PathKnown excuses missing Images: the address is the one in effect, so only the login is in doubt.
+	PathKnown bool
+}
+
+// Run probes a canonical registry. The reason is v1alpha1.ReasonProbed if it passes.
+func Run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel) (reason, message string) {
+	endpoint := upstream.Endpoint{Scheme: string(registry.Scheme), Host: registry.Host, Path: registry.Path, CA: registry.CA}
+	if registry.Auth != nil {
+		endpoint.Username, endpoint.Password = registry.Auth.Username, registry.Auth.Password
+	}
+	client, err := upstream.New(endpoint, upstream.Options{})
+	if err != nil {
+		return v1alpha1.ReasonProbeFailed, err.Error()
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+
+	if err := client.Ping(ctx); err != nil {
+		return v1alpha1.ReasonUnreachable, describe(endpoint, err)
+	}
+	switch err := look(ctx, client, sentinel); {
+	case err == nil:
+		return v1alpha1.ReasonProbed, ""
+	case errors.Is(err, upstream.ErrDenied):
+		return v1alpha1.ReasonAuthFailed, err.Error()
+	case errors.Is(err, upstream.ErrNotFound):
+		return v1alpha1.ReasonSentinelMissing, err.Error() + "; check the path"
+	default:
+		return v1alpha1.ReasonUnreachable, describe(endpoint, err)
+	}
+}
+
+func describe(endpoint upstream.Endpoint, err error) string {
+	if len(upstream.Failures(err)) == 0 {
+		return fmt.Sprintf("%s: no answer in %s", endpoint, Timeout)
+	}
+	return err.Error()
+}
+
+func look(ctx context.Context, client *upstream.Client, sentinel Sentinel) error {
+	if sentinel.ReleaseChannel {
+		tags, err := client.Tags(ctx, releaseChannel)
+		if err == nil && len(tags) == 0 || errors.Is(err, upstream.ErrNotFound) {
+			return fmt.Errorf("%s: tags of %s: %w", client, releaseChannel, upstream.ErrNotFound)
+		}
+		return err
+	}
+	if len(sentinel.Images) > 0 {
+		if err := anyImage(ctx, client, sentinel.Images); !sentinel.PathKnown || !errors.Is(err, upstream.ErrNotFound) {
+			return err
+		}
+	}
+	response, err := client.Get(ctx, "/v2/")
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+func anyImage(ctx context.Context, client *upstream.Client, images []string) error {
+	failure := fmt.Errorf("%s: %s: %w", client, strings.Join(images, ", "), upstream.ErrNotFound)
+	for _, image := range images {
+		ref, err := imageset.ParseRef(image)
+		if err != nil {
+			continue
+		}
+		switch _, err = client.Resolve(ctx, ref.Repository, ref.Reference()); {
+		case errors.Is(err, upstream.ErrNotFound):
+		case errors.Is(err, upstream.ErrDenied):
+			// Some registries deny a repository that does not exist, so another image may still pass.
+			failure = err
+		default:
+			return err
+		}
+	}
+	return failure
+}
