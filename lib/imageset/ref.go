@@ -55,10 +55,13 @@ func (r Ref) String() string {
 	return r.Repository + "@" + string(r.Digest)
 }
 
+// Compare orders refs by repository, tag and digest.
+func Compare(a, b Ref) int {
+	return cmp.Or(cmp.Compare(a.Repository, b.Repository), cmp.Compare(a.Tag, b.Tag), cmp.Compare(a.Digest, b.Digest))
+}
+
 // Distinct sorts refs in place and drops repeats.
 func Distinct(refs []Ref) []Ref {
-	slices.SortFunc(refs, func(a, b Ref) int {
-		return cmp.Or(cmp.Compare(a.Repository, b.Repository), cmp.Compare(a.Tag, b.Tag), cmp.Compare(a.Digest, b.Digest))
-	})
+	slices.SortFunc(refs, Compare)
 	return slices.Compact(refs)
 }

@@ -59,11 +59,14 @@ type Elector struct {
 
 // New returns an Elector that does nothing until Run.
 func New(config Config) *Elector {
-	return &Elector{config: config, lock: &observedLock{Interface: config.Lock, want: config.Want}}
+	return &Elector{config: config, lock: &observedLock{Interface: config.Lock, want: config.Want, log: config.Log}}
 }
 
 // State returns the lease as last seen.
 func (e *Elector) State() State { return e.lock.state() }
+
+// Passed returns a channel that is closed when the lease is next seen with another holder, or none.
+func (e *Elector) Passed() <-chan struct{} { return e.lock.passed.Next() }
 
 // Held reports whether this process holds the lease at this instant. It reads the clock, so it is
 // right even in a process that has just woken from a long freeze.

@@ -158,7 +158,7 @@ func TestUnwantedLeaseIsReleasedAndLeftVacant(t *testing.T) {
 
 		a.unwilling.Store(false)
 		within(t, 2*time.Second, a.working.Load)
-		assert.EqualValues(t, 1, a.term.Load())
+		assert.EqualValues(t, 2, a.term.Load())
 	})
 }
 
@@ -171,5 +171,17 @@ func TestOutageDoesNotMakeTheHolderLookLapsed(t *testing.T) {
 		b.cutOff.Store(true)
 		time.Sleep(time.Minute)
 		assert.Equal(t, State{Holder: "a"}, b.State())
+	})
+}
+
+func TestRestartedHolderLeadsAtOnceInANewTerm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{version: 1, record: resourcelock.LeaderElectionRecord{HolderIdentity: "a", LeaseDurationSeconds: 9, LeaderTransitions: 7}}
+		a := s.join(t, "a", 0)
+		within(t, 100*time.Millisecond, a.working.Load)
+		time.Sleep(time.Minute)
+		a.stop()
+		assert.EqualValues(t, 8, a.term.Load())
+		assert.Equal(t, 8, s.record.LeaderTransitions)
 	})
 }

@@ -3,12 +3,16 @@ package lease
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"example.com/registry/lib/wake"
 )
 
 // requestTimeout keeps a connection that went silent from stopping a contender's polls.
@@ -20,7 +24,11 @@ var errNotWanted = errors.New("the lease is left to another replica")
 // a lease that the contender does not want.
 type observedLock struct {
 	resourcelock.Interface
-	want func(State) bool
+	want    func(State) bool
+	log     *slog.Logger
+	failing atomic.Bool
+
+	passed wake.Signal
 
 	mu        sync.Mutex
 	record    resourcelock.LeaderElectionRecord
@@ -34,11 +42,14 @@ func (l *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	record, raw, err := l.Interface.Get(ctx)
+	if !apierrors.IsNotFound(err) {
+		l.note(err)
+	}
 	switch {
 	case err == nil:
 		l.observe(*record)
 	case apierrors.IsNotFound(err):
-		l.observe(resourcelock.LeaderElectionRecord{})
+		l.observe(resourcelock.LeaderElectionRecord{LeaderTransitions: int(l.term())})
 	}
 	return record, raw, err
 }
@@ -61,10 +72,18 @@ func (l *observedLock) write(ctx context.Context, record resourcelock.LeaderElec
 			return errNotWanted
 		}
 	}
+	// Taking the lease back after a restart is a new term too: the store may have been wiped with the
+	// process, and its stamps must still beat those that its peers hold.
+	l.mu.Lock()
+	if record.LeaderTransitions = l.record.LeaderTransitions; l.heldUntil.IsZero() {
+		record.LeaderTransitions++
+	}
+	l.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	started := time.Now()
 	if err := send(ctx, record); err != nil {
+		l.note(err)
 		return err
 	}
 	l.observe(record)
@@ -99,6 +118,14 @@ func (l *observedLock) release(ctx context.Context) error {
 	return nil
 }
 
+// note logs the first of a run of failures. Losing a race for the lease is not one.
+func (l *observedLock) note(err error) {
+	failed := err != nil && !errors.Is(err, context.Canceled) && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err)
+	if was := l.failing.Swap(failed); failed && !was {
+		l.log.Warn("cannot reach the lease", "lease", l.Describe(), "error", err)
+	}
+}
+
 func (l *observedLock) observe(record resourcelock.LeaderElectionRecord) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -108,6 +135,9 @@ func (l *observedLock) observe(record resourcelock.LeaderElectionRecord) {
 	}
 	if record.HolderIdentity != l.Identity() {
 		l.heldUntil = time.Time{}
+	}
+	if record.HolderIdentity != l.record.HolderIdentity {
+		l.passed.Fire()
 	}
 	l.record = record
 }

@@ -25,7 +25,6 @@ spec:
       hostNetwork: true
       dnsPolicy: Default
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 45
       {{- include "registry.pullSecrets" . | nindent 6 }}
       nodeSelector:
         {{- toYaml $internal.store.nodeSelector | nindent 8 }}

@@ -1,0 +1,136 @@
+package fill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/tidwall/gjson"
+
+	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/store"
+)
+
+// rememberedLists is far more than the releases and modules of one cluster.
+const rememberedLists = 1024
+
+// ErrNotHeld says that an image is not whole in the store, so what it lists is not known.
+var ErrNotHeld = errors.New("not whole in the store")
+
+// Releases reads what the release images in a store list, each image once.
+type Releases struct {
+	store *store.Store
+	// reading lets one image be unpacked at a time.
+	reading sync.Mutex
+	lists   *lru.Cache[listKey, list]
+}
+
+type listKey struct {
+	kind       imageset.Kind
+	repository string
+	digest     digest.Digest
+}
+
+type list struct {
+	refs []imageset.Ref
+	err  error
+}
+
+// NewReleases returns a reader of the releases in s.
+func NewReleases(s *store.Store) *Releases {
+	lists, _ := lru.New[listKey, list](rememberedLists) // fails only for a size below one
+	return &Releases{store: s, lists: lists}
+}
+
+// Images returns the images that make up a release, its own first. With an error it returns those that
+// are known: for ErrNotHeld, the last of them is the one to fetch next.
+func (r *Releases) Images(ctx context.Context, release Release) ([]imageset.Ref, error) {
+	carriers := []imageset.Ref{release.Image}
+	listed, err := r.list(ctx, release.Kind, release.Image, release.Image.Repository)
+	if errors.Is(err, imageset.ErrNoList) {
+		installer := imageset.Ref{Repository: imageset.InstallerRepository, Tag: release.Image.Tag}
+		carriers = append(carriers, installer)
+		noList := err
+		if listed, err = r.list(ctx, imageset.Installer, installer, release.Image.Repository); err != nil {
+			err = fmt.Errorf("%w; %s: %w", noList, installer, err)
+		}
+	}
+	if err != nil {
+		return carriers, fmt.Errorf("%s: %w", release.Key, err)
+	}
+	return append(carriers, listed...), nil
+}
+
+func (r *Releases) list(ctx context.Context, kind imageset.Kind, image imageset.Ref, listedIn string) ([]imageset.Ref, error) {
+	dgst := localDigest(r.store, image)
+	key := listKey{kind: kind, repository: listedIn, digest: dgst}
+	if known, ok := r.lists.Get(key); ok {
+		return known.refs, known.err
+	}
+	r.reading.Lock()
+	defer r.reading.Unlock()
+	if dgst == "" || r.store.Whole(Stored(image.Repository), dgst) != nil {
+		return nil, ErrNotHeld
+	}
+	platforms, err := r.filesystems(ctx, Stored(image.Repository), dgst)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, ErrNotHeld
+	} else if err != nil {
+		return nil, err
+	}
+	refs, err := imageset.List(ctx, kind, listedIn, platforms)
+	// The layers match their digests, so short of a failing disk the outcome is the image's for good.
+	if ctx.Err() == nil && !errors.Is(err, store.ErrNotFound) {
+		r.lists.Add(key, list{refs: refs, err: err})
+	}
+	return refs, err
+}
+
+// filesystems returns an image's layers for each of its platforms. It verifies them first: a list
+// read from a damaged layer could make a store look full.
+func (r *Releases) filesystems(ctx context.Context, repository string, dgst digest.Digest) ([]imageset.Filesystem, error) {
+	content, err := r.store.Manifest(repository, "", dgst)
+	if err != nil {
+		return nil, err
+	}
+	var platforms []imageset.Filesystem
+	for _, child := range descriptors(content.Body, "manifests") {
+		nested, err := r.filesystems(ctx, repository, child.Digest)
+		if err != nil {
+			return nil, err
+		}
+		platforms = append(platforms, nested...)
+	}
+	var layers imageset.Filesystem
+	for _, layer := range descriptors(content.Body, "layers") {
+		if err := r.store.Verify(ctx, layer.Digest, nil); err != nil {
+			return nil, err
+		}
+		open := func() (io.ReadCloser, error) { return r.store.Reader(repository, layer.Digest) }
+		layers = append(layers, imageset.Layer{MediaType: layer.MediaType, Open: open})
+	}
+	return append(platforms, layers), nil
+}
+
+// descriptors reads a list of a manifest that the store has already validated.
+func descriptors(body []byte, field string) []ocispec.Descriptor {
+	var listed []ocispec.Descriptor
+	for _, item := range gjson.GetBytes(body, field).Array() {
+		listed = append(listed, ocispec.Descriptor{MediaType: item.Get("mediaType").Str, Digest: digest.Digest(item.Get("digest").Str)})
+	}
+	return listed
+}
+
+// localDigest returns what ref stands for in the store, or "" for a tag that it does not have.
+func localDigest(s *store.Store, ref imageset.Ref) digest.Digest {
+	if ref.Tag == "" {
+		return ref.Digest
+	}
+	record, _ := s.Tag(Stored(ref.Repository), ref.Tag)
+	return record.Digest
+}

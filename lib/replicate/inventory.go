@@ -1,0 +1,64 @@
+package replicate
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"example.com/registry/lib/store"
+)
+
+// An inventory is sorted by name and digest. A tombstone may stand beside a later record of the same name.
+
+func find(inventory *store.Inventory, name string) store.Repository {
+	i, found := slices.BinarySearchFunc(inventory.Repositories, name, func(r store.Repository, name string) int { return cmp.Compare(r.Name, name) })
+	if !found {
+		return store.Repository{}
+	}
+	return inventory.Repositories[i]
+}
+
+// image returns a repository's record of a manifest, and whether it has one that is not a tombstone.
+func image(repository store.Repository, dgst digest.Digest) (store.Image, bool) {
+	images := repository.Manifests
+	i, _ := slices.BinarySearchFunc(images, dgst, func(image store.Image, dgst digest.Digest) int { return cmp.Compare(image.Digest, dgst) })
+	for ; i < len(images) && images[i].Digest == dgst; i++ {
+		if !images[i].Removed {
+			return images[i], true
+		}
+	}
+	return store.Image{}, false
+}
+
+func whole(repository store.Repository, dgst digest.Digest) bool {
+	held, _ := image(repository, dgst)
+	return held.Whole
+}
+
+// tagged returns the digest that a tag points at, or "".
+func tagged(repository store.Repository, name string) digest.Digest {
+	tags := repository.Tags
+	i, _ := slices.BinarySearchFunc(tags, name, func(tag store.TagRecord, name string) int { return cmp.Compare(tag.Name, name) })
+	for ; i < len(tags) && tags[i].Name == name; i++ {
+		if !tags[i].Removed {
+			return tags[i].Digest
+		}
+	}
+	return ""
+}
+
+// singleCopies counts the pushed images of a store that are whole there and on none of its peers.
+func singleCopies(own *store.Inventory, peers []*store.Inventory) int {
+	count := 0
+	for _, repository := range own.Repositories {
+		for _, held := range repository.Manifests {
+			if held.Pushed && held.Whole && !slices.ContainsFunc(peers, func(peer *store.Inventory) bool {
+				return whole(find(peer, repository.Name), held.Digest)
+			}) {
+				count++
+			}
+		}
+	}
+	return count
+}
