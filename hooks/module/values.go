@@ -57,25 +57,27 @@ func environmentHook(images Images) hook.Hook {
 
 // configHook gives the chart the spec of RegistryConfig.
 func configHook() hook.Hook {
-	rendered := hook.Bind("config", objects.Config(), func(object *unstructured.Unstructured) string {
-		return object.GetAnnotations()[checksumAnnotation]
-	})
+	rendered := hook.Bind("config", objects.Config(), (*unstructured.Unstructured).GetAnnotations)
 	return hook.Hook{Name: "config", Sources: []hook.Source{rendered.Source}, BeforeHelm: true, Run: func(ctx context.Context, in *hook.Input) error {
 		current := state(in)
 		config := current.Settings.Config()
 		config.Storage.Path = current.Store.Path
 		checksum := fmt.Sprintf("%x", sha256.Sum256([]byte(objects.Encode(current.Settings)+objects.Encode(config))))
-		have, exists := rendered.One(in)
+		annotations, exists := rendered.One(in)
 		hook.SetInternal(in, "config", config)
 		hook.SetInternal(in, "configChecksum", checksum)
 		// This changes the values when the object is deleted, and so has Helm make it again.
 		hook.SetInternal(in, "configExists", exists)
-		if !current.Exists() || !exists || have == checksum {
+		if !current.Exists() || !exists || annotations[checksumAnnotation] == checksum {
 			return nil
 		}
 		// Helm patches a custom resource with only what changed between two renders. After a direct edit of the
 		// host, that would pair it with the password of another. So the spec is replaced whole, first.
-		return in.Apply(ctx, kube.Patch(objects.Config(), kube.Set("/spec", config)))
+		stamp := kube.Set("/metadata/annotations/"+strings.ReplaceAll(checksumAnnotation, "/", "~1"), checksum)
+		if len(annotations) == 0 {
+			stamp = kube.Set("/metadata/annotations", map[string]string{checksumAnnotation: checksum})
+		}
+		return in.Apply(ctx, kube.Patch(objects.Config(), kube.Set("/spec", config), stamp))
 	}}
 }
 

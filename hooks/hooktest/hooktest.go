@@ -1,0 +1,239 @@
+// Package hooktest runs hooks on YAML fixtures, with no cluster.
+//
+// A fixture is a file of steps separated by "---". A step changes objects or settings, the hooks then run until
+// they write nothing more, and the step's expectations are checked. See Step for the fields.
+package hooktest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	patchablevalues "github.com/deckhouse/module-sdk/pkg/patchable-values"
+	gohook "github.com/flant/addon-operator/pkg/module_manager/go_hook"
+	"github.com/flant/addon-operator/pkg/module_manager/go_hook/metrics"
+	"github.com/flant/addon-operator/pkg/utils"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"example.com/registry/hooks/hook"
+	"example.com/registry/lib/platform"
+)
+
+// maxRounds is far more than any chain of hooks needs to settle.
+const maxRounds = 10
+
+// Step is one document of a fixture.
+type Step struct {
+	Name string `json:"name"`
+	// Include runs the steps of another file first. Files whose names start with "_" are only included.
+	Include string `json:"include"`
+	// After moves the clock, which starts at 2030-01-01T00:00:00Z.
+	After metav1.Duration `json:"after"`
+	// Restart makes the hooks anew and drops the internal values, as a new process would.
+	Restart bool `json:"restart"`
+	// Settings replace those of the ModuleConfig, and Global the global values.
+	Settings utils.Values `json:"settings"`
+	Global   utils.Values `json:"global"`
+	// Objects are created, or merged into those that exist; null removes a field. An object needs only kind and
+	// name if the kind is a usual one. A Secret's data is plain text, and data may be YAML in place of JSON text.
+	Objects []Object `json:"objects"`
+	// Delete lists objects as Kind/name.
+	Delete []string `json:"delete"`
+	Expect Expect   `json:"expect"`
+}
+
+// Expect is what must hold after a step. Maps match if they have the fields listed, lists if they match item by
+// item, null matches an absent field, and a text that starts with "~" is a regular expression.
+type Expect struct {
+	// Writes, if given, are all the writes of the step, in any order, such as "patch RegistryNode/n1".
+	Writes *[]string `json:"writes"`
+	// Order lists writes that must have been made in this order.
+	Order   []string `json:"order"`
+	Objects []Object `json:"objects"`
+	Absent  []string `json:"absent"`
+	// Internal is matched against the module's internal values.
+	Internal Object `json:"internal"`
+	// Never lists texts, such as passwords, that no status, RegistryNode, ConfigMap or log line may hold.
+	Never []string `json:"never"`
+}
+
+// Object is YAML of any shape.
+type Object = map[string]any
+
+// Run makes a subtest of each fixture that matches the pattern.
+func Run(t *testing.T, pattern string, hooks func() []hook.Hook) {
+	files, err := filepath.Glob(pattern)
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		if name := strings.TrimSuffix(filepath.Base(file), ".yaml"); !strings.HasPrefix(name, "_") {
+			t.Run(name, func(t *testing.T) {
+				r := &run{T: t, makeHooks: hooks, cluster: &cluster{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}}
+				r.restart()
+				r.file(file)
+			})
+		}
+	}
+}
+
+type run struct {
+	*testing.T
+	makeHooks        func() []hook.Hook
+	hooks            []hook.Hook
+	cluster          *cluster
+	settings, global utils.Values
+	values           utils.Values
+	log              strings.Builder
+}
+
+func (r *run) restart() {
+	r.hooks, r.values = r.makeHooks(), utils.Values{platform.Module: Object{"internal": Object{}}}
+}
+
+func (r *run) file(path string) {
+	text, err := os.ReadFile(path)
+	require.NoError(r, err)
+	for document := range strings.SplitSeq(string(text), "\n---\n") {
+		var step Step
+		require.NoError(r, yaml.UnmarshalStrict([]byte(document), &step), path)
+		if step.Include != "" {
+			r.file(filepath.Join(filepath.Dir(path), step.Include))
+		}
+		r.Logf("step: %s", step.Name)
+		r.arrange(step)
+		r.settle()
+		r.check(step.Expect)
+	}
+}
+
+func (r *run) arrange(step Step) {
+	r.cluster.now, r.cluster.writes = r.cluster.now.Add(step.After.Duration), nil
+	if step.Restart {
+		r.restart()
+	}
+	if step.Settings != nil {
+		r.settings = step.Settings
+	}
+	if step.Global != nil {
+		r.global = step.Global
+	}
+	for _, name := range step.Delete {
+		require.True(r, r.cluster.remove(name), "%s does not exist", name)
+	}
+	for _, object := range step.Objects {
+		require.NoError(r, r.cluster.put(expand(object)))
+	}
+}
+
+func (r *run) settle() {
+	for range maxRounds {
+		writes, values := len(r.cluster.writes), r.values.Checksum()
+		for _, h := range r.hooks {
+			r.runHook(h)
+		}
+		if len(r.cluster.writes) == writes && r.values.Checksum() == values {
+			return
+		}
+	}
+	r.Fatalf("the hooks do not settle; they wrote %v", r.cluster.writes)
+}
+
+func (r *run) runHook(h hook.Hook) {
+	r.values["global"] = Object(r.global)
+	values, err := patchablevalues.NewPatchableValues(r.values)
+	require.NoError(r, err)
+	settings := Object{}
+	if r.settings != nil {
+		settings[platform.Module] = r.settings
+	}
+	configValues, err := patchablevalues.NewPatchableValues(settings)
+	require.NoError(r, err)
+
+	snapshots := gohook.Snapshots{}
+	for _, source := range h.Sources {
+		for _, object := range r.cluster.watchedBy(source) {
+			result, err := source.FilterFunc(object)
+			require.NoError(r, err)
+			snapshots[source.Name] = append(snapshots[source.Name], &gohook.Wrapped{Wrapped: result})
+		}
+	}
+	input := &gohook.HookInput{Snapshots: snapshots, Values: values, ConfigValues: configValues, MetricsCollector: metrics.NewCollector(h.Name)}
+	err = h.Run(r.Context(), &hook.Input{HookInput: input, Now: r.cluster.now, API: r.cluster, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
+	require.NoError(r, err, "hook %s", h.Name)
+	r.values, _, err = utils.ApplyValuesPatch(r.values, utils.ValuesPatch{Operations: values.GetPatches()}, utils.Strict)
+	require.NoError(r, err)
+}
+
+func (r *run) check(expect Expect) {
+	writes := r.cluster.writes
+	if expect.Writes != nil {
+		require.ElementsMatch(r, *expect.Writes, writes)
+	}
+	for _, write := range expect.Order {
+		i := slices.Index(writes, write)
+		require.GreaterOrEqual(r, i, 0, "%q is not in its place in %q", write, r.cluster.writes)
+		writes = writes[i+1:]
+	}
+	for _, name := range expect.Absent {
+		require.Nil(r, r.cluster.find(name), "%s exists", name)
+	}
+	for _, wanted := range expect.Objects {
+		wanted = maps.Clone(wanted)
+		name := fmt.Sprintf("%s/%s", wanted["kind"], cmp.Or(wanted["name"], any(platform.Module)))
+		delete(wanted, "name")
+		object := r.cluster.find(name)
+		require.NotNil(r, object, "%s does not exist", name)
+		r.match(name, wanted, readable(object))
+	}
+	r.match("internal", expect.Internal, r.values.GetKeySection(platform.Module)["internal"])
+	for _, secret := range expect.Never {
+		require.NotContains(r, r.log.String(), secret)
+		for _, object := range r.cluster.objects {
+			require.NotContains(r, public(object), secret, "%s/%s", object.GetKind(), object.GetName())
+		}
+	}
+}
+
+// public returns the part of an object that must be free of credentials.
+func public(object *unstructured.Unstructured) string {
+	part := object.Object["status"]
+	if slices.Contains([]string{"RegistryNode", "RegistryStorage", "ConfigMap", "Event"}, object.GetKind()) {
+		part = object.Object
+	}
+	text, _ := json.Marshal(part) // it was decoded from JSON
+	return string(text)
+}
+
+func (r *run) match(path string, wanted, got any) {
+	switch wanted := wanted.(type) {
+	case Object:
+		fields, isMap := got.(Object)
+		require.True(r, isMap || len(wanted) == 0, "%s is %v", path, got)
+		for key, value := range wanted {
+			r.match(path+"."+key, value, fields[key])
+		}
+	case []any:
+		items, _ := got.([]any)
+		require.Len(r, items, len(wanted), path)
+		for i, item := range wanted {
+			r.match(fmt.Sprintf("%s[%d]", path, i), item, items[i])
+		}
+	default:
+		if pattern, isPattern := strings.CutPrefix(fmt.Sprint(wanted), "~"); isPattern && got != nil {
+			require.Regexp(r, pattern, got, path)
+		} else {
+			require.Equal(r, fmt.Sprint(wanted), fmt.Sprint(got), path)
+		}
+	}
+}
