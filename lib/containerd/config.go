@@ -32,7 +32,7 @@ type Settings struct {
 		Sandbox string `toml:"sandbox"`
 	} `json:"-" toml:"pinned_images"`
 	// Major is containerd's major version, or that which its config.toml was written for.
-	Major int `json:"-" toml:"-"`
+	Major int `json:"major" toml:"-"`
 }
 
 // RegistrySettings is the registry table. Of a mirror, only its presence matters.

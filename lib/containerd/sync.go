@@ -167,9 +167,5 @@ func removeHost(path string) error {
 	if err := nodefile.Remove(filepath.Join(path, HostsFile), filepath.Join(path, CAFile)); err != nil {
 		return err
 	}
-	// A directory that holds someone else's files stays.
-	if others, err := os.ReadDir(path); err != nil || len(others) > 0 {
-		return err
-	}
-	return os.Remove(path)
+	return nodefile.RemoveEmptyDir(path)
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -53,4 +54,13 @@ func Remove(paths ...string) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// RemoveEmptyDir deletes a directory, unless it holds someone else's files or is a mount point.
+func RemoveEmptyDir(path string) error {
+	err := Remove(path)
+	if errors.Is(err, syscall.ENOTEMPTY) || errors.Is(err, syscall.EBUSY) {
+		return nil
+	}
+	return err
 }

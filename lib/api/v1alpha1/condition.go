@@ -9,14 +9,15 @@ import (
 
 // Condition types.
 const (
-	ConditionValid            = "Valid"
-	ConditionUpstreamValid    = "UpstreamValid"
-	ConditionStorageConverged = "StorageConverged"
-	ConditionStoreWritable    = "StoreWritable"
-	ConditionAirGapReady      = "AirGapReady"
-	ConditionReplicated       = "Replicated"
-	ConditionReconciled       = "Reconciled"
-	ConditionAccepted         = "Accepted"
+	ConditionValid                = "Valid"
+	ConditionUpstreamValid        = "UpstreamValid"
+	ConditionStorageConverged     = "StorageConverged"
+	ConditionStoreWritable        = "StoreWritable"
+	ConditionAirGapReady          = "AirGapReady"
+	ConditionReplicated           = "Replicated"
+	ConditionReconciled           = "Reconciled"
+	ConditionContainerdConfigured = "ContainerdConfigured"
+	ConditionAccepted             = "Accepted"
 )
 
 // Condition reasons.
@@ -38,6 +39,10 @@ const (
 	ReasonConverged            = "Converged"
 	ReasonAPIUnavailable       = "APIUnavailable"
 	ReasonAppliedFromCache     = "AppliedFromCache"
+	ReasonApplied              = "Applied"
+	ReasonWriteFailed          = "WriteFailed"
+	ReasonHostsFilesUnused     = "HostsFilesUnused"
+	ReasonForeignHostsFile     = "ForeignHostsFile"
 	ReasonWritable             = "Writable"
 	ReasonNotMeasured          = "NotMeasured"
 	ReasonAccepted             = "Accepted"

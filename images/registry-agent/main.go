@@ -1,0 +1,65 @@
+// Command registry-agent serves a node's image pulls. "install" and "clean" put it on a node and take it off.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"example.com/registry/lib/agent"
+	"example.com/registry/lib/nodeinstall"
+)
+
+// version is set when the image is built.
+var version = "dev"
+
+func main() {
+	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := run(ctx, logger, os.Args[1:])
+	stop()
+	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, pflag.ErrHelp) {
+		logger.Error("stopped", "error", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, logger *slog.Logger, args []string) error {
+	command := "serve"
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		command, args = args[0], args[1:]
+	}
+	config := nodeinstall.Config{Config: agent.Config{Logger: logger}}
+	flags := pflag.NewFlagSet("registry-agent [serve|install|clean]", pflag.ContinueOnError)
+	start := nodeinstall.Install
+	switch command {
+	case "serve":
+		config.Config.AddFlags(flags)
+		start = func(ctx context.Context, config nodeinstall.Config) error { return agent.Run(ctx, config.Config) }
+	case "install":
+		config.AddFlags(flags)
+	case "clean":
+		config.AddFlags(flags)
+		start = nodeinstall.Clean
+	default:
+		return fmt.Errorf("unknown command %q: use serve, install or clean", command)
+	}
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	if err := config.Validate(); err != nil {
+		return err
+	}
+	logger.Info("starting", "command", command, "version", version)
+	return start(ctx, config)
+}

@@ -1,0 +1,104 @@
+package nodeinstall
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	images "github.com/containerd/containerd/api/services/images/v1"
+	leases "github.com/containerd/containerd/api/services/leases/v1"
+	"github.com/distribution/reference"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"example.com/registry/lib/containerd"
+	"example.com/registry/lib/nodefile"
+	"example.com/registry/lib/platform"
+)
+
+// runtime is a connection to the node's containerd.
+type runtime struct {
+	pods   cri.RuntimeServiceClient
+	puller cri.ImageServiceClient
+	images images.ImagesClient
+	leases leases.LeasesClient
+}
+
+// errNoRuntime says that the node has no containerd at the socket's path.
+var errNoRuntime = errors.New("containerd's socket does not exist")
+
+// withRuntime calls use with a context that selects the kubelet's namespace.
+func withRuntime(ctx context.Context, socket string, use func(context.Context, runtime) error) error {
+	if _, err := os.Stat(socket); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %s", errNoRuntime, socket)
+	}
+	conn, err := grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	r := runtime{cri.NewRuntimeServiceClient(conn), cri.NewImageServiceClient(conn), images.NewImagesClient(conn), leases.NewLeasesClient(conn)}
+	return errors.Join(use(metadata.AppendToOutgoingContext(ctx, "containerd-namespace", "k8s.io"), r), conn.Close())
+}
+
+// settings asks containerd 1 what it runs with, which may differ from its file until it restarts.
+// containerd 2 does not tell, so there the file is read.
+func (r runtime) settings(ctx context.Context, configPath string) (containerd.Settings, error) {
+	version, err := r.pods.Version(ctx, &cri.VersionRequest{})
+	if err != nil {
+		return containerd.Settings{}, err
+	}
+	if !strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1.") {
+		settings, err := containerd.ReadConfig(configPath)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = nil
+		}
+		settings.Major = 2
+		return settings, err
+	}
+	status, err := r.pods.Status(ctx, &cri.StatusRequest{Verbose: true})
+	if err != nil {
+		return containerd.Settings{}, err
+	}
+	settings := containerd.Settings{Major: 1}
+	if err := json.Unmarshal([]byte(status.GetInfo()["config"]), &settings); err != nil {
+		return containerd.Settings{}, fmt.Errorf("read containerd's status: %w", err)
+	}
+	return settings, nil
+}
+
+// runsStore reports whether the node has a pod of the store, running or not.
+func (r runtime) runsStore(ctx context.Context) (bool, error) {
+	pods, err := r.pods.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{Filter: &cri.PodSandboxFilter{LabelSelector: map[string]string{
+		platform.AppLabel: platform.StoreWorkload, "io.kubernetes.pod.namespace": platform.Namespace,
+	}}})
+	return len(pods.GetItems()) > 0, err
+}
+
+// pull fetches an image as the kubelet would, with the credentials for its host in a Docker configuration file, if any.
+func (r runtime) pull(ctx context.Context, image reference.Named, dockerConfig string) error {
+	text, err := nodefile.Read(dockerConfig)
+	if err != nil {
+		return err
+	}
+	var config struct {
+		Auths map[string]struct{ Username, Password, Auth string } `json:"auths"`
+	}
+	if len(text) > 0 && json.Unmarshal(text, &config) != nil {
+		return errors.New("the pull secret is not a Docker configuration")
+	}
+	request := &cri.PullImageRequest{Image: &cri.ImageSpec{Image: image.String()}}
+	for server, entry := range config.Auths {
+		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
+		if strings.EqualFold(strings.Replace(host, "index.docker.io", "docker.io", 1), reference.Domain(image)) {
+			request.Auth = &cri.AuthConfig{Username: entry.Username, Password: entry.Password, Auth: entry.Auth}
+		}
+	}
+	_, err = r.puller.PullImage(ctx, request)
+	return err
+}
