@@ -66,13 +66,11 @@ func Install(ctx context.Context, config Config) error {
 func (i *installer) step(life context.Context) error {
 	ctx, cancel := context.WithTimeout(life, stepTimeout)
 	defer cancel()
-	if !i.Deckhouse && !i.settled {
-		// An agent that cannot start must not leave the node without one to pull its image through.
-		if installed, _ := i.installedManifest(); installed != nil {
-			i.standIn(life)
-		}
+	// A static pod that is foreign or cannot be read is reported further on.
+	if installed, _ := i.installedManifest(); installed != nil && !i.Deckhouse && !i.settled && i.agentReady(ctx) != nil {
+		i.standIn(life)
 	}
-	err := withRuntime(ctx, i.ContainerdSocket, func(ctx context.Context, r runtime) error { return i.stepWith(ctx, r) })
+	err := withRuntime(ctx, i.ContainerdSocket, i.stepWith)
 	if errors.Is(err, errNoRuntime) {
 		i.troubles.Note("keep the images", err)
 		if settings, err := containerd.ReadConfig(i.ContainerdConfig); i.troubles.Note("inspect containerd", err) {

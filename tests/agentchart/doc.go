@@ -1,0 +1,2 @@
+// Package agentchart tests the agent's templates against the programs that they start.
+package agentchart
