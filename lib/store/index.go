@@ -36,8 +36,8 @@ type repository struct {
 	layers    map[digest.Digest]struct{}
 	manifests map[digest.Digest]*image
 	tags      map[string]TagRecord
-	// parents counts the indexes that list a manifest.
-	parents          map[digest.Digest]int32
+	// parents counts the indexes that list a manifest, and tagged the tags that point at it.
+	parents, tagged  map[digest.Digest]int32
 	removedManifests map[digest.Digest]*tombstone
 	removedTags      map[string]*tombstone
 }
@@ -77,6 +77,7 @@ func (x *index) ensure(name string) *repository {
 			layers:           map[digest.Digest]struct{}{},
 			manifests:        map[digest.Digest]*image{},
 			tags:             map[string]TagRecord{},
+			tagged:           map[digest.Digest]int32{},
 			parents:          map[digest.Digest]int32{},
 			removedManifests: map[digest.Digest]*tombstone{},
 			removedTags:      map[string]*tombstone{},
@@ -185,16 +186,24 @@ func (x *index) applyTag(repo *repository, e entry) {
 			img.LostTag = true
 		}
 	}
+	repo.dropTag(record.Name)
 	if record.Removed {
-		delete(repo.tags, record.Name)
 		if record.Pushed {
 			repo.removedTags[record.Name] = &tombstone{stamp: record.Stamp, collected: e.Collected}
 		}
 		return
 	}
 	repo.tags[record.Name] = record
+	count(repo.tagged, record.Digest, 1)
 	if record.Pushed {
 		delete(repo.removedTags, record.Name)
+	}
+}
+
+func (r *repository) dropTag(tag string) {
+	if old, known := r.tags[tag]; known {
+		count(r.tagged, old.Digest, -1)
+		delete(r.tags, tag)
 	}
 }
 

@@ -123,6 +123,7 @@ func (b *staged) place(dgst digest.Digest, adopt func() error) error {
 	defer s.write.Unlock()
 	s.update(func() { s.index.addBlob(dgst, b.size) })
 	s.measure()
+	s.space.accepted(b.size)
 	b.release()
 	if synced != nil {
 		return s.space.explain(synced)

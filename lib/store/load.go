@@ -175,7 +175,7 @@ func (l *loader) mergeTags(name string, repo *repository) {
 	for tag, record := range repo.tags {
 		switch {
 		case repo.manifests[record.Digest] == nil:
-			delete(repo.tags, tag)
+			repo.dropTag(tag)
 			l.repair(os.RemoveAll(l.paths.tagDir(name, tag)))
 		case tree.tags[tag] != record.Digest:
 			l.repair(replaceLink(l.paths.tagDir(name, tag)+"/current", record.Digest))

@@ -39,8 +39,9 @@ type TagRecord struct {
 type ManifestRecord struct {
 	Digest digest.Digest `json:"digest"`
 	State
-	// LostTag says that a tag was moved off the manifest or removed. One that was never tagged is
-	// wanted for its digest; one that lost its last tag is garbage.
+	// LostTag says that a tag was moved off the manifest or removed, or that the index or release
+	// which named it was. One that was never named is wanted for its digest; one that lost its last
+	// name is garbage.
 	LostTag bool `json:"lostTag,omitempty"`
 	// PushedAt is when a pusher last wrote or checked it.
 	PushedAt time.Time `json:"pushedAt,omitzero"`

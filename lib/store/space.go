@@ -57,6 +57,8 @@ type Usage struct {
 	Used, Budget            int64
 	Free, Capacity, Reserve int64
 	Dedicated               bool
+	// Wanted is the size of a blob that was refused lately, or zero.
+	Wanted int64
 	// Refusal is nil while the store accepts writes.
 	Refusal *Refusal
 }
@@ -135,12 +137,11 @@ func (s *Store) Usage() (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	need := int64(1)
 	if s.now().Sub(s.space.refusedAt) < refusalMemory {
-		need = max(need, s.space.wanted)
+		usage.Wanted = s.space.wanted
 	}
 	if usage.Refusal = notWritable; notWritable == nil {
-		usage.Refusal = usage.refuse(need)
+		usage.Refusal = usage.refuse(max(1, usage.Wanted))
 	}
 	return usage, nil
 }
@@ -181,15 +182,16 @@ func (a *space) measure() (Usage, error) {
 
 // promise sets aside need more bytes for a blob that already has had.
 func (a *space) promise(ctx context.Context, need, had int64) error {
-	makeRoom, err := a.tryPromise(need, had)
+	makeRoom, err := a.tryPromise(need, had, false)
 	if makeRoom != nil {
 		makeRoom(ctx, need)
-		_, err = a.tryPromise(need, had)
+		_, err = a.tryPromise(need, had, true)
 	}
 	return err
 }
 
-func (a *space) tryPromise(need, had int64) (makeRoom func(context.Context, int64), err error) {
+// tryPromise returns the function that may make room, unless this is the last try.
+func (a *space) tryPromise(need, had int64, last bool) (makeRoom func(context.Context, int64), err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	usage, err := a.measure()
@@ -206,8 +208,20 @@ func (a *space) tryPromise(need, had int64) (makeRoom func(context.Context, int6
 	if need > usage.Room()+usage.Used-had {
 		return nil, refusal
 	}
+	if a.makeRoom != nil && !last {
+		return a.makeRoom, refusal
+	}
 	a.wanted, a.refusedAt = had+need, a.now()
-	return a.makeRoom, refusal
+	return nil, refusal
+}
+
+// accepted forgets a refusal once a blob as large has been stored.
+func (a *space) accepted(size int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if size >= a.wanted {
+		a.wanted = 0
+	}
 }
 
 func (a *space) adjust(staged, unwritten int64) {

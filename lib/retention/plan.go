@@ -1,0 +1,269 @@
+package retention
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/platform"
+	"example.com/registry/lib/store"
+)
+
+// Reason is why an image stays or goes.
+type Reason string
+
+// Why an image stays.
+const (
+	RecentlyPushed    Reason = "RecentlyPushed"
+	InUse             Reason = "InUse"
+	Listed            Reason = "Listed"
+	CurrentRelease    Reason = "CurrentRelease"
+	ModuleNotDeployed Reason = "ModuleNotDeployed"
+	ModuleCatalogue   Reason = "ModuleCatalogue"
+	PushedTag         Reason = "PushedTag"
+	PushedByDigest    Reason = "PushedByDigest"
+	// PartOfKept is for what a kept index or release lists, and for a kept image's referrers.
+	PartOfKept Reason = "PartOfKept"
+	// Unreadable is for a release whose list, or a repository with a manifest whose references, cannot be read.
+	Unreadable Reason = "Unreadable"
+	// Foreign is for adopted content outside system/deckhouse.
+	Foreign Reason = "Foreign"
+	// Cached is for what stays only as long as there is room.
+	Cached Reason = "Cached"
+)
+
+// Why an image goes.
+const (
+	PassedRelease Reason = "PassedRelease"
+	Untagged      Reason = "Untagged"
+	PartOfRemoved Reason = "PartOfRemoved"
+	// Damaged is for an unreadable manifest that was merely cached and that nothing needs.
+	Damaged Reason = "Damaged"
+	Evicted Reason = "Evicted"
+)
+
+// Input is all that a plan depends on.
+type Input struct {
+	Inventory store.Inventory
+	Needs     Needs
+	// Releases is what the function of that name returned, with Images or Err filled in.
+	Releases []Release
+	// Protected reports whether a pusher wrote or checked a manifest recently.
+	Protected func(store.ManifestRecord) bool
+	// Shortage is how many bytes to free by evicting, and Sizes has the size of each stored blob.
+	// Sizes is needed only with a Shortage.
+	Shortage int64
+	Sizes    map[digest.Digest]int64
+	Now      time.Time
+	// CachedOnly removes nothing that was pushed. Since all else can be fetched again, such a plan
+	// does not need the lists of releases that the store lacks, and may lack the room to fetch.
+	CachedOnly bool
+}
+
+// Verdict is the fate of one manifest in one repository.
+type Verdict struct {
+	store.Sighting
+	Remove bool
+	Reason Reason
+	// Detail names the tag, release or manifest behind the reason, if there is one.
+	Detail string
+	// Disown says that what names the image goes, so the image is garbage once nothing else keeps it.
+	Disown bool
+}
+
+// Plan has a verdict for every manifest, in the order of the inventory.
+type Plan struct {
+	Verdicts []Verdict
+	// Freed is the size of the blobs that only removed manifests name. It is worked out only with a Shortage.
+	Freed int64
+
+	floors floors
+}
+
+// PlatformVersions returns the passed platform releases among the images, oldest first.
+func (p Plan) PlatformVersions(images []store.Sighting) []string {
+	var versions []string
+	for _, image := range images {
+		for _, tag := range image.Tags {
+			if _, passed := p.floors.judge("", tag.Name); passed && image.Repository == platform.InClusterPath {
+				versions = append(versions, tag.Name)
+			}
+		}
+	}
+	slices.SortFunc(versions, func(a, b string) int {
+		first, _ := parseVersion(a)
+		second, _ := parseVersion(b)
+		return cmp.Or(first.Compare(second), cmp.Compare(a, b))
+	})
+	return versions
+}
+
+// Decide returns the plan, or an error if the set to keep cannot be worked out.
+func Decide(in Input) (Plan, error) {
+	if in.Needs.Unknown != nil {
+		return Plan{}, fmt.Errorf("what the cluster needs is not known: %w", in.Needs.Unknown)
+	}
+	floors, err := in.Needs.floors(in.Inventory)
+	if err != nil {
+		return Plan{}, err
+	}
+	for _, release := range in.Releases {
+		// A version that was only glanced at through the cache has no images here to lose.
+		if release.Err != nil && !release.Passed && !in.CachedOnly && (release.Deployed || release.Pushed) {
+			return Plan{}, fmt.Errorf("the images of %s must be kept, but are not known: %w", release, release.Err)
+		}
+	}
+	g := newGraph(in.Inventory)
+	d := decision{Input: in, graph: g, floors: floors}
+	d.keepNeeded()
+	d.condemn()
+	d.keepTheRest()
+	plan := Plan{Verdicts: make([]Verdict, len(g.nodes)), floors: floors}
+	if in.Shortage > 0 {
+		plan.Freed = d.evict()
+	}
+	for i, n := range g.nodes {
+		plan.Verdicts[i] = n.Verdict
+		plan.Verdicts[i].Disown = n.Disown || n.Remove
+	}
+	return plan, nil
+}
+
+type decision struct {
+	Input
+	*graph
+	floors floors
+}
+
+// keepNeeded keeps what stays however short of room the store is.
+func (d decision) keepNeeded() {
+	for _, release := range d.Releases {
+		switch {
+		case !release.Passed:
+			d.keepAll(append([]imageset.Ref{release.Image}, release.Images...), CurrentRelease, release.String())
+		case release.Err != nil && release.Pushed:
+			// Removing it would strand its images for good.
+			d.keepAll([]imageset.Ref{release.Image}, Unreadable, release.Err.Error())
+		}
+	}
+	d.keepAll(d.Needs.InUse, InUse, "")
+	d.keepAll(d.Needs.Listed, Listed, "")
+	catalogues := map[string]bool{}
+	for module := range d.Needs.Modules {
+		catalogues[path.Dir(module)] = true
+	}
+	for _, n := range d.nodes {
+		module, inModule := moduleOf(n.relative)
+		_, deployed := d.Needs.Modules[module]
+		switch {
+		case !n.ours:
+			n.keep(Foreign, "")
+		case d.Protected(n.Image.ManifestRecord):
+			n.keep(RecentlyPushed, "")
+		case inModule && !deployed:
+			n.keep(ModuleNotDeployed, module)
+		}
+		for _, tag := range n.names {
+			switch release, passed := d.floors.judge(n.relative, tag.Name); {
+			case release && !passed:
+				n.keep(CurrentRelease, tag.Name)
+			case !release && tag.Pushed:
+				n.keep(PushedTag, tag.Name)
+			case catalogues[n.relative]:
+				n.keep(ModuleCatalogue, tag.Name)
+			}
+		}
+	}
+	for _, release := range d.Releases {
+		if carrier := d.find(release.Image); release.Passed && carrier != nil && carrier.kept {
+			d.keepAll(release.Images, PartOfKept, release.String())
+		}
+	}
+}
+
+func (d decision) keepAll(refs []imageset.Ref, reason Reason, detail string) {
+	for _, ref := range refs {
+		if n := d.find(ref); n != nil {
+			n.keep(reason, detail)
+		}
+	}
+}
+
+// condemn finds the garbage. Whatever is kept later on, as part of something else, is reprieved.
+func (d decision) condemn() {
+	for _, release := range d.Releases {
+		if !release.Passed {
+			continue
+		}
+		for _, ref := range release.Images {
+			if n := d.find(ref); n != nil {
+				n.Disown = n.Reason != CurrentRelease && n.Reason != PartOfKept
+				if !d.hasLiveTag(n, ref.Tag) {
+					n.condemn(PassedRelease, release.String())
+				}
+			}
+		}
+	}
+	for _, n := range d.nodes {
+		switch {
+		case n.Image.Content == nil && !n.Image.Pushed:
+			n.condemn(Damaged, "")
+		case d.hasLiveTag(n, ""):
+		case len(n.names) > 0:
+			n.condemn(PassedRelease, n.names[0].Name)
+		case n.Image.LostTag:
+			n.condemn(Untagged, "")
+		}
+	}
+}
+
+// hasLiveTag reports whether a tag, other than the one given, is not that of a passed release.
+func (d decision) hasLiveTag(n *node, except string) bool {
+	for _, tag := range n.names {
+		if _, passed := d.floors.judge(n.relative, tag.Name); !passed && tag.Name != except {
+			return true
+		}
+	}
+	return false
+}
+
+// keepTheRest settles what is neither needed nor garbage. It stays, unless it only belongs to garbage.
+func (d decision) keepTheRest() {
+	for _, n := range d.nodes {
+		if n.Image.Pushed && (d.CachedOnly || !n.Remove && n.standsAlone()) {
+			n.keep(PushedByDigest, "")
+		}
+	}
+	unreadable := map[string]digest.Digest{}
+	for _, n := range d.nodes {
+		if n.kept && n.Image.Content == nil {
+			unreadable[n.Repository] = n.Image.Digest
+		}
+	}
+	for _, n := range d.nodes {
+		if culprit := unreadable[n.Repository]; culprit != "" {
+			n.keep(Unreadable, string(culprit))
+		}
+	}
+	for _, n := range d.nodes {
+		if !n.kept && !n.Remove && n.standsAlone() {
+			d.cached = append(d.cached, n)
+		}
+	}
+	for _, root := range d.cached {
+		for _, n := range root.closure() {
+			n.holders++
+			n.Remove, n.Reason, n.Detail = false, Cached, ""
+		}
+	}
+	for _, n := range d.nodes {
+		if n.Reason == "" {
+			n.condemn(PartOfRemoved, string(n.owners[0].Image.Digest))
+		}
+	}
+}
