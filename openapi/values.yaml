@@ -11,7 +11,7 @@ properties:
         type: string
         enum: ["Off", Active, Draining, Cleaning]
         description: Off renders nothing. Draining waits for workloads to leave the in-cluster address; Cleaning, for the nodes to be restored.
-      since: {type: string, description: When Cleaning began.}
+      since: {type: string, description: When Draining or Cleaning began.}
       message:
         type: string
         description: Why the settings are refused, or what removal waits for.

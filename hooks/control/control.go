@@ -20,7 +20,11 @@ import (
 
 // Hooks returns the control hooks.
 func Hooks() []hook.Hook {
-	return []hook.Hook{usageHook(), probeHook(probe.Run), layoutHook(), rolloutHook()}
+	return []hook.Hook{usageHook(), probeHook(probe.Run), layoutHook(), rolloutHook(), metricsHook()}
+}
+
+func configs() hook.Binding[v1alpha1.RegistryConfig] {
+	return hook.Bind("config", objects.Config(), hook.Typed[v1alpha1.RegistryConfig])
 }
 
 func storages() hook.Binding[v1alpha1.RegistryStorage] {

@@ -41,7 +41,7 @@ func layoutHook() hook.Hook {
 		Name:  "layout",
 		Queue: "layout",
 		Sources: append(clusterSources(),
-			hook.Bind("config", objects.Config(), hook.Typed[v1alpha1.RegistryConfig]).Source, objects.Records().Source,
+			configs().Source, objects.Records().Source,
 			c.access.Source, c.resolved.Source, c.client.Source, c.upstreams.Source, c.holder.Source, c.nodes.Source,
 			storages().Source, summaries().Source, objects.Masters().Source,
 			platformReleases().Source, moduleReleases().Source, moduleSources().Source, runningTags().Source),
@@ -138,10 +138,14 @@ func statusWrites(in *hook.Input, config v1alpha1.RegistryConfig, plan layout.Pl
 	// The probe's result is the probe hook's to write.
 	old, next := config.Status, plan.ConfigStatus
 	old.Probe, next.Probe = nil, nil
-	writes := objects.StatusChange(objects.Config(), old, next)
+	subject := objects.Subject{Kind: v1alpha1.KindConfig, Meta: config.ObjectMeta, Now: in.Now}
+	writes := slices.Concat(
+		objects.StatusChange(objects.Config(), old, next),
+		subject.Transitions(old.Conditions, next.Conditions),
+		subject.Changed("UpstreamChanged", "The upstream in effect", old.EffectiveUpstream.Name(), next.EffectiveUpstream.Name()),
+	)
 	for _, verdict := range plan.Verdicts {
-		ref := objects.Resource(v1alpha1.KindUpstream).Named(verdict.Object.Name)
-		writes = append(writes, objects.StatusChange(ref, verdict.Object.Status, verdict.Status("", in.Now))...)
+		writes = append(writes, objects.VerdictWrites(verdict, "", in.Now)...)
 	}
 	return writes
 }

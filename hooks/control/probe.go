@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,6 +72,7 @@ func (p *prober) probe(ctx context.Context, in *hook.Input) error {
 	if result.Reason, result.Message = p.run(current, spec.Primary.Upstream.Registry, sentinel(in, spec)); current.Err() != nil {
 		return nil
 	}
+	countProbe(in, result.Reason)
 	if previous := config.Status.Probe; previous == nil || *previous != result {
 		in.Log.Info("upstream probed", "host", spec.Primary.Upstream.Host, "reason", result.Reason, "message", result.Message)
 		next := v1alpha1.RegistryConfigStatus{Probe: &result}
@@ -83,6 +85,18 @@ func (p *prober) probe(ctx context.Context, in *hook.Input) error {
 	}
 	p.due = in.Now.Add(p.delay)
 	return nil
+}
+
+// countProbe touches every outcome, so that the first failure shows as a rise from zero.
+func countProbe(in *hook.Input, reason string) {
+	for outcome, reasons := range map[string][]string{
+		"accepted":    {v1alpha1.ReasonProbed},
+		"unreachable": {v1alpha1.ReasonUnreachable, v1alpha1.ReasonProbeFailed},
+		"auth":        {v1alpha1.ReasonAuthFailed},
+		"sentinel":    {v1alpha1.ReasonSentinelMissing},
+	} {
+		in.Count("upstream_probes_total", hook.Flag(slices.Contains(reasons, reason)), "outcome", outcome)
+	}
 }
 
 // untilEdited returns a context that ends when the spec changes, so that a correction does not wait behind the

@@ -39,7 +39,13 @@ func writeStorage(ctx context.Context, in *hook.Input, planned *v1alpha1.Registr
 	old.Replicas = nil
 	next.ObservedGeneration = generation
 	next.Conditions = v1alpha1.StampConditions(old.Conditions, generation, in.Now, next.Conditions...)
-	writes := objects.StatusChange(ref, old, next)
+	subject := objects.Subject{Kind: v1alpha1.KindStorage, Meta: current.ObjectMeta, Now: in.Now}
+	writes := slices.Concat(
+		objects.StatusChange(ref, old, next),
+		subject.Transitions(old.Conditions, next.Conditions),
+		subject.Changed("LeaderChanged", "The leader", old.Leader, next.Leader),
+		subject.Changed("PhaseChanged", "The phase", string(old.Phase), string(next.Phase)),
+	)
 	if i := slices.IndexFunc(current.Status.Replicas, cluster(in).Departed); i >= 0 {
 		entry := fmt.Sprintf("/status/replicas/%d", i)
 		removal := kube.Patch(ref,
@@ -67,7 +73,8 @@ func rolloutHook() hook.Hook {
 			if template.Revision == "" || slices.ContainsFunc(rollout.Pods, func(pod placement.Pod) bool { return pod.UID == deleted && !pod.Leaving }) {
 				return nil
 			}
-			pod, _ := rollout.Next()
+			pod, blocked := rollout.Next()
+			in.Gauge("storage_update_blocked", hook.Flag(blocked != ""), "reason", blocked)
 			if pod == nil {
 				return nil
 			}

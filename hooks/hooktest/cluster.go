@@ -10,6 +10,7 @@ import (
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -28,6 +29,7 @@ type cluster struct {
 	objects []*unstructured.Unstructured
 	created int
 	writes  []string
+	events  []string
 }
 
 func matches(ref kube.Ref, object *unstructured.Unstructured) bool {
@@ -99,12 +101,14 @@ func (c *cluster) List(_ context.Context, kind kube.Ref, visit func(*unstructure
 	return nil
 }
 
-// Write records every write except the deletion of what does not exist.
+// Write records Events and other writes apart. Deleting what does not exist is not recorded.
 func (c *cluster) Write(_ context.Context, write kube.Write) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err := c.write(write)
-	if write.Verb != kube.VerbDelete || err == nil {
+	if event, isEvent := write.Body.(corev1.Event); isEvent {
+		c.events = append(c.events, event.Type+" "+event.InvolvedObject.Kind+" "+event.Reason)
+	} else if write.Verb != kube.VerbDelete || err == nil {
 		c.writes = append(c.writes, write.String())
 	}
 	return err

@@ -24,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"example.com/registry/hooks/hook"
@@ -59,9 +60,13 @@ type Expect struct {
 	// Writes, if given, are all the writes of the step, in any order, such as "patch RegistryNode/n1".
 	Writes *[]string `json:"writes"`
 	// Order lists writes that must have been made in this order.
-	Order   []string `json:"order"`
-	Objects []Object `json:"objects"`
-	Absent  []string `json:"absent"`
+	Order []string `json:"order"`
+	// Events, if given, are all those of the step, such as "Warning RegistryConfig AuthFailed".
+	Events *[]string `json:"events"`
+	// Metrics are values of the hooks' last runs, such as 'node_reconciled{node=n1}: 1'.
+	Metrics map[string]float64 `json:"metrics"`
+	Objects []Object           `json:"objects"`
+	Absent  []string           `json:"absent"`
 	// Internal is matched against the module's internal values.
 	Internal Object `json:"internal"`
 	// Never lists texts, such as passwords, that no status, RegistryNode, ConfigMap or log line may hold.
@@ -94,6 +99,7 @@ type run struct {
 	cluster          *cluster
 	settings, global utils.Values
 	values           utils.Values
+	metrics          map[string]float64
 	log              strings.Builder
 }
 
@@ -118,7 +124,8 @@ func (r *run) file(path string) {
 }
 
 func (r *run) arrange(step Step) {
-	r.cluster.now, r.cluster.writes = r.cluster.now.Add(step.After.Duration), nil
+	r.cluster.now, r.cluster.writes, r.cluster.events = r.cluster.now.Add(step.After.Duration), nil, nil
+	r.metrics = map[string]float64{}
 	if step.Restart {
 		r.restart()
 	}
@@ -168,9 +175,15 @@ func (r *run) runHook(h hook.Hook) {
 			snapshots[source.Name] = append(snapshots[source.Name], &gohook.Wrapped{Wrapped: result})
 		}
 	}
-	input := &gohook.HookInput{Snapshots: snapshots, Values: values, ConfigValues: configValues, MetricsCollector: metrics.NewCollector(h.Name)}
+	collector := metrics.NewCollector(h.Name)
+	input := &gohook.HookInput{Snapshots: snapshots, Values: values, ConfigValues: configValues, MetricsCollector: collector}
 	err = h.Run(r.Context(), &hook.Input{HookInput: input, Now: r.cluster.now, API: r.cluster, Log: slog.New(slog.NewTextHandler(&r.log, nil))})
 	require.NoError(r, err, "hook %s", h.Name)
+	for _, metric := range collector.CollectedMetrics() {
+		if metric.Value != nil {
+			r.metrics[strings.TrimPrefix(metric.Name, hook.MetricPrefix)+"{"+labels.Set(metric.Labels).String()+"}"] = *metric.Value
+		}
+	}
 	r.values, _, err = utils.ApplyValuesPatch(r.values, utils.ValuesPatch{Operations: values.GetPatches()}, utils.Strict)
 	require.NoError(r, err)
 }
@@ -179,6 +192,12 @@ func (r *run) check(expect Expect) {
 	writes := r.cluster.writes
 	if expect.Writes != nil {
 		require.ElementsMatch(r, *expect.Writes, writes)
+	}
+	if expect.Events != nil {
+		require.ElementsMatch(r, *expect.Events, r.cluster.events)
+	}
+	if expect.Metrics != nil {
+		require.Subset(r, r.metrics, expect.Metrics)
 	}
 	for _, write := range expect.Order {
 		i := slices.Index(writes, write)

@@ -71,14 +71,23 @@ func stateHook() hook.Hook {
 				refusal = settings.Refusal(err)
 			}
 			next, waiting := lifecycle.Next(current, wanted, cluster)
-			if next.Stage != cmp.Or(current.Stage, lifecycle.Off) {
-				in.Log.Info("stage changed", "from", current.Stage, "to", next.Stage)
-			}
+			report(in, current, next)
 			setState(in, next)
 			hook.SetInternal(in, "message", cmp.Or(refusal, waiting))
 			return nil
 		},
 	}
+}
+
+func report(in *hook.Input, current, next lifecycle.State) {
+	if from := cmp.Or(current.Stage, lifecycle.Off); from != next.Stage {
+		in.Log.Info("stage changed", "from", from, "to", next.Stage)
+	}
+	var draining time.Duration
+	if !next.Since.IsZero() {
+		draining = in.Now.Sub(next.Since)
+	}
+	in.Gauge("drain_seconds", draining.Seconds())
 }
 
 // cleaned tells whether the agent is gone from a node. Deckhouse removes it by itself, with no cleaner.

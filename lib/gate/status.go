@@ -16,7 +16,7 @@ const (
 )
 
 // NeedSync reports whether there is a set to hold and some replica is short of it.
-func (v View) NeedSync() bool { return v.hasSet() && !v.allFull() }
+func (v View) NeedSync() bool { return v.HasSet() && !v.allFull() }
 
 // Status returns the controller's part of the RegistryStorage status. Its conditions are not yet stamped.
 func (v View) Status() v1alpha1.RegistryStorageStatus {
@@ -41,8 +41,8 @@ func (v View) Status() v1alpha1.RegistryStorageStatus {
 	return status
 }
 
-// hasSet is false for a plain cache, which has nothing that it must hold.
-func (v View) hasSet() bool {
+// HasSet reports whether there is anything that the store must hold. A plain cache has nothing.
+func (v View) HasSet() bool {
 	return v.Spec.DeclaresSet() || v.Spec.ExpectedDigests() > 0
 }
 
@@ -78,7 +78,7 @@ func (v View) phase() v1alpha1.StoragePhase {
 		return v1alpha1.StorageFailed
 	case v.Full(*leader):
 		return v1alpha1.StorageReady
-	case !v.hasSet():
+	case !v.HasSet():
 		return v1alpha1.StorageIdle
 	case leader.Full || !v.Fresh(*leader):
 		return v1alpha1.StorageVerifying
@@ -100,9 +100,9 @@ func (v View) converged(airGapReady v1alpha1.Condition) v1alpha1.Condition {
 		return pending(v1alpha1.ReasonFillFailed, leaderFailed(v, *leader))
 	case v.Spec.AirGapRequested && !airGapReady.IsTrue():
 		return pending(v1alpha1.ReasonFillInProgress, "The upstream is held. "+airGapReady.Message)
-	case v.Spec.AirGapRequested && !v.hasSet():
+	case v.Spec.AirGapRequested && !v.HasSet():
 		return pending(v1alpha1.ReasonFillInProgress, setEmpty(v, *leader))
-	case v.hasSet() && !leader.Full:
+	case v.HasSet() && !leader.Full:
 		return pending(v1alpha1.ReasonFillInProgress, setIncomplete(v, *leader))
 	case v.NeedSync():
 		return pending(v1alpha1.ReasonFillInProgress, "Not known to hold the whole set: "+strings.Join(v.behind(), ", "))

@@ -33,7 +33,7 @@ const (
 // State is the state in effect. The chart stores it, so that a restarted operator resumes from it.
 type State struct {
 	Stage Stage `json:"stage"`
-	// Since is when Cleaning began.
+	// Since is when Draining or Cleaning began.
 	Since time.Time `json:"since,omitzero"`
 	// Settings are the last valid ones with mode Managed.
 	Settings settings.Settings `json:"settings"`
@@ -88,16 +88,17 @@ type Observed struct {
 // Next returns the state that follows, and what a removal waits for. wanted is nil if the settings are invalid.
 func Next(state State, wanted *settings.Settings, cluster Observed) (next State, waiting string) {
 	state.Stage = cmp.Or(state.Stage, Off)
+	now := cluster.Now.UTC().Truncate(time.Second)
 	switch {
 	case wanted != nil && wanted.Mode == v1alpha1.ModeManaged:
 		state.Stage, state.Settings, state.Since = Active, *wanted, time.Time{}
 	case wanted != nil && state.Stage == Active:
-		state.Stage = Draining
+		state.Stage, state.Since = Draining, now
 	case state.Stage == Draining && cluster.Rendered == Draining:
 		if cluster.InCluster.Count > 0 && !cluster.Forced {
 			waiting = fmt.Sprintf("Removal waits for workloads to stop naming %s: %s", platform.InClusterAddress, cluster.InCluster)
 		} else {
-			state.Stage, state.Since = Cleaning, cluster.Now.UTC().Truncate(time.Second)
+			state.Stage, state.Since = Cleaning, now
 		}
 	case state.Stage == Cleaning && cluster.Rendered == Cleaning:
 		dirty := cluster.dirtyNodes()

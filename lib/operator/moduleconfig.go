@@ -113,6 +113,7 @@ func (m *moduleConfig) kubeConfig() *config.KubeConfig {
 func (m *moduleConfig) take(object *unstructured.Unstructured) {
 	m.read, m.refusal = object, ""
 	parsed, err := readSettings(object)
+	m.metrics.hooks.GaugeSet(hook.MetricPrefix+"settings_valid", hook.Flag(err == nil), nil)
 	if err != nil {
 		m.refusal = settings.Refusal(err)
 		return
@@ -170,7 +171,12 @@ func (m *moduleConfig) follow(ctx context.Context, object *unstructured.Unstruct
 		current := hook.Field(object, "status")
 		next := moduleStatus{Version: strconv.Itoa(settingsVersion), Message: cmp.Or(m.refusal, message)}
 		if current.Get("version").String() != next.Version || current.Get("message").String() != next.Message {
-			if err := kube.Apply(ctx, m.api, kube.UpdateStatus(moduleConfigRef(), next, next)); err != nil {
+			writes := []kube.Write{kube.UpdateStatus(moduleConfigRef(), next, next)}
+			if next.Message != "" {
+				subject := objects.Subject{Kind: object.GetKind(), Meta: metav1.ObjectMeta{Name: object.GetName(), UID: object.GetUID()}, Now: time.Now()}
+				writes = append(writes, subject.Event(m.refusal != "", "StatusChanged", next.Message))
+			}
+			if err := kube.Apply(ctx, m.api, writes...); err != nil {
 				m.Log.Error("cannot report on the ModuleConfig", "error", err)
 			}
 		}

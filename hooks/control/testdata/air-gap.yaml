@@ -11,6 +11,7 @@ expect:
       status:
         effectiveUpstream: {host: a.example}
         conditions: [{}, {reason: HoldingLastKnownGood}, {reason: FillInProgress, message: "~holds 0 of 1 digests; missing: app:1"}]
+  metrics: {"air_gap_transition_held{}": 1, "storage_replica_full{node=m1}": 0, "storage_leader{node=m1}": 1, "node_reconciled{node=w1}": 0}
 ---
 name: a full leader is not enough while the platform names the upstream
 objects:

@@ -22,7 +22,7 @@ expect:
 name: a restart, and time, write nothing
 restart: true
 after: 1h
-expect: {writes: []}
+expect: {writes: [], events: []}
 ---
 name: a new node costs one write
 objects: [{kind: Node, name: w2}]

@@ -30,6 +30,8 @@ expect:
   writes: [merge RegistryConfig/registry/status, merge RegistryConfig/registry/status]
   objects: [{kind: RegistryConfig, status: {conditions: [{}, {reason: AuthFailed}, {}]}}]
   never: [wrong-secret]
+  events: [Warning RegistryConfig AuthFailed]
+  metrics: {"upstream_probes_total{outcome=auth}": 1, "upstream_probes_total{outcome=accepted}": 0, "upstream_valid{}": 0, "config_valid{}": 1}
 ---
 name: an invalid spec names its field
 objects: [{kind: RegistryConfig, spec: {primary: {upstream: {ca: garbage}}}}]

@@ -173,6 +173,14 @@ type EffectiveUpstream struct {
 	Mirrors []EffectiveMirror `json:"mirrors,omitempty"`
 }
 
+// Name returns host and path, or "" for no upstream.
+func (u *EffectiveUpstream) Name() string {
+	if u == nil {
+		return ""
+	}
+	return u.Host + u.Path
+}
+
 // EffectiveMirror is a mirror without its credentials.
 type EffectiveMirror struct {
 	// Name or IP address of the mirror, and its port.
