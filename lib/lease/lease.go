@@ -31,6 +31,8 @@ const (
 type State struct {
 	// Holder is empty for a lease that was released, is missing or was never read.
 	Holder string
+	// Term is the transition count. It grows each time that the lease is taken.
+	Term uint64
 	// Lapsed is set when Holder has not renewed for Duration.
 	Lapsed bool
 	// VacantFor is how long the lease has been free to take.
@@ -46,8 +48,7 @@ type Config struct {
 	Want func(State) bool
 	// Lead runs while the lease is held. Its context ends before the lease can pass on, and the lease is
 	// not released until it returns. Returning early releases the lease.
-	// The term is the lease's transition count.
-	Lead func(ctx context.Context, term uint64)
+	Lead func(ctx context.Context)
 	Log  *slog.Logger
 }
 
@@ -121,11 +122,11 @@ func (e *Elector) serveTerm(ctx context.Context) error {
 func (e *Elector) lead(ctx, held context.Context) {
 	work, stop := context.WithCancel(ctx)
 	finished := make(chan struct{})
-	term := e.lock.term()
+	term := e.State().Term
 	e.config.Log.Info("lease taken", "lease", e.lock.Describe(), "term", term)
 	go func() {
 		defer close(finished)
-		e.config.Lead(work, term)
+		e.config.Lead(work)
 	}()
 	for leading := true; leading; {
 		select {
@@ -136,7 +137,7 @@ func (e *Elector) lead(ctx, held context.Context) {
 		case <-finished:
 			leading = false
 		case <-time.After(min(retryPeriod, e.lock.remaining())):
-			leading = e.Held() && e.lock.term() == term && e.config.Want(e.State())
+			leading = e.Held() && e.State().Term == term && e.config.Want(e.State())
 		}
 	}
 	stop()

@@ -87,9 +87,9 @@ func (s *server) join(t *testing.T, name string, windDown time.Duration) *conten
 		Lock: c,
 		Log:  slog.New(slog.DiscardHandler),
 		Want: func(State) bool { return !c.unwilling.Load() },
-		Lead: func(ctx context.Context, term uint64) {
+		Lead: func(ctx context.Context) {
 			assert.EqualValues(t, 1, s.working.Add(1), "two contenders work at once")
-			c.term.Store(term)
+			c.term.Store(c.State().Term)
 			c.working.Store(true)
 			<-ctx.Done()
 			time.Sleep(c.windDown)
@@ -130,7 +130,7 @@ func TestCutOffHolderStopsBeforeItIsReplaced(t *testing.T) {
 			a.cutOff.Store(false)
 			time.Sleep(time.Minute)
 			assert.True(t, b.Held(), "the returning holder disturbs its successor")
-			assert.Equal(t, State{Holder: "b", Connected: true}, a.State())
+			assert.Equal(t, State{Holder: "b", Term: 2, Connected: true}, a.State())
 		})
 	}
 }
@@ -170,7 +170,7 @@ func TestOutageDoesNotMakeTheHolderLookLapsed(t *testing.T) {
 		within(t, time.Second, func() bool { return b.State().Holder == "a" })
 		b.cutOff.Store(true)
 		time.Sleep(time.Minute)
-		assert.Equal(t, State{Holder: "a"}, b.State())
+		assert.Equal(t, State{Holder: "a", Term: 1}, b.State())
 	})
 }
 

@@ -49,7 +49,7 @@ func (l *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 	case err == nil:
 		l.observe(*record)
 	case apierrors.IsNotFound(err):
-		l.observe(resourcelock.LeaderElectionRecord{LeaderTransitions: int(l.term())})
+		l.observe(resourcelock.LeaderElectionRecord{LeaderTransitions: int(l.state().Term)})
 	}
 	return record, raw, err
 }
@@ -147,7 +147,7 @@ func (l *observedLock) state() State {
 	defer l.mu.Unlock()
 	// Time without contact says nothing about the holder, so age stops at the last answer.
 	age := l.contactAt.Sub(l.changedAt)
-	state := State{Holder: l.record.HolderIdentity, Connected: time.Since(l.contactAt) < Duration}
+	state := State{Holder: l.record.HolderIdentity, Term: uint64(max(0, l.record.LeaderTransitions)), Connected: time.Since(l.contactAt) < Duration}
 	switch {
 	case state.Holder == "":
 		state.VacantFor = age
@@ -161,10 +161,4 @@ func (l *observedLock) remaining() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return max(0, time.Until(l.heldUntil))
-}
-
-func (l *observedLock) term() uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return uint64(max(0, l.record.LeaderTransitions))
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"example.com/registry/lib/fill"
-	"example.com/registry/lib/oci"
-	"example.com/registry/lib/platform"
 	"example.com/registry/lib/store"
 	"example.com/registry/lib/wake"
 )
@@ -40,9 +38,10 @@ type Replicator struct {
 	// failures belongs to Run.
 	failures map[imageKey]failure
 
-	mu     sync.Mutex
-	source *fill.Source
-	status Status
+	mu        sync.Mutex
+	source    *fill.Source
+	airGapped bool
+	status    Status
 }
 
 type imageKey struct {
@@ -68,11 +67,12 @@ func New(s *store.Store, copier *fill.Copier, peers *Peers, log *slog.Logger) *R
 	return &Replicator{store: s, copier: copier, peers: peers, log: log}
 }
 
-// SetSource sets where the peers' content is read. It must answer from their disks alone.
-func (r *Replicator) SetSource(source *fill.Source) {
+// Update sets where the peers' content is read, which must answer from their disks alone, and whether
+// the cluster is without an upstream.
+func (r *Replicator) Update(source *fill.Source, airGapped bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.source = source
+	r.source, r.airGapped = source, airGapped
 }
 
 // Status returns how replication stands.
@@ -100,11 +100,14 @@ func (r *Replicator) Run(ctx context.Context) {
 
 // compare applies the peers' removals, updates the status and returns the images to take now.
 func (r *Replicator) compare() (due []*job, source *fill.Source) {
+	r.mu.Lock()
+	source, airGapped := r.source, r.airGapped
+	r.mu.Unlock()
 	peers := r.peers.inventories()
 	status := Status{Err: r.remove(peers)}
 	own := r.store.Inventory()
 	failures := map[imageKey]failure{}
-	for key, j := range r.wanted(&own, peers) {
+	for key, j := range r.wanted(&own, peers, airGapped) {
 		status.Behind++
 		failed, ok := r.failures[key]
 		if ok {
@@ -127,7 +130,7 @@ func (r *Replicator) compare() (due []*job, source *fill.Source) {
 		r.log.Warn("replication is held up", "behind", status.Behind, "error", status.Err)
 	}
 	r.status = status
-	return due, r.source
+	return due, source
 }
 
 // remove goes first, so that nothing is copied from one peer that another has since removed.
@@ -152,50 +155,6 @@ func (r *Replicator) remove(peers []*store.Inventory) (first error) {
 		}
 	}
 	return first
-}
-
-// wanted returns a job for each pushed image that a peer has whole, and that is newer there, has a
-// newer tag there, or is damaged here.
-func (r *Replicator) wanted(own *store.Inventory, peers []*store.Inventory) map[imageKey]*job {
-	jobs := map[imageKey]*job{}
-	for _, inventory := range peers {
-		for _, theirs := range inventory.Repositories {
-			name, inside := oci.CutPath(theirs.Name, platform.InClusterPath)
-			if !inside {
-				continue
-			}
-			ours := find(own, theirs.Name)
-			need := func(dgst digest.Digest) *job {
-				key := imageKey{repository: name, digest: dgst}
-				if jobs[key] == nil {
-					jobs[key] = &job{imageKey: key}
-				}
-				return jobs[key]
-			}
-			for _, listed := range theirs.Manifests {
-				if !listed.Pushed || !listed.Whole {
-					continue
-				}
-				if r.store.WantsManifest(theirs.Name, listed.ManifestRecord) {
-					j := need(listed.Digest)
-					j.records = append(j.records, listed.ManifestRecord)
-				} else if held, ok := image(ours, listed.Digest); ok && !held.Whole {
-					need(listed.Digest)
-				}
-			}
-			for _, tag := range theirs.Tags {
-				if !tag.Pushed || tag.Removed || !r.store.WantsTag(theirs.Name, tag) {
-					continue
-				}
-				// A tag does not bring back an image that was removed or collected here.
-				if jobs[imageKey{repository: name, digest: tag.Digest}] != nil || whole(ours, tag.Digest) {
-					j := need(tag.Digest)
-					j.tags = append(j.tags, tag)
-				}
-			}
-		}
-	}
-	return jobs
 }
 
 // take copies each image first and moves its tags last. It reports false if it was interrupted.

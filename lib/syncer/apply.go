@@ -33,6 +33,9 @@ func (s *Syncer) apply() {
 	s.applying.Lock()
 	defer s.applying.Unlock()
 	st := s.snapshot()
+	if st.elector != nil {
+		s.store.SetTerm(st.elector.State().Term)
+	}
 	var accessErr, specErr, renewErr error
 	if secret := st.observed.access; secret != nil {
 		next := st.config

@@ -24,7 +24,7 @@ func (s *Syncer) contend(ctx context.Context, c cluster) error {
 			Labels:     map[string]string{platform.ModuleLabel: platform.Module},
 		},
 		Want: s.wantLease,
-		Lead: func(ctx context.Context, term uint64) { s.lead(ctx, c, term) },
+		Lead: func(ctx context.Context) { s.lead(ctx, c) },
 		Log:  s.log,
 	})
 	s.update(func(st *state) { st.elector = elector })
@@ -32,8 +32,9 @@ func (s *Syncer) contend(ctx context.Context, c cluster) error {
 	return elector.Run(ctx)
 }
 
-func (s *Syncer) lead(ctx context.Context, c cluster, term uint64) {
-	s.store.SetTerm(term)
+func (s *Syncer) lead(ctx context.Context, c cluster) {
+	// The store learns the term before the first push is admitted.
+	s.apply()
 	s.update(func(st *state) { st.term = ctx })
 	s.apply()
 	s.publishEndpoint(ctx, c)

@@ -40,7 +40,7 @@ func TestReconfiguresWithoutARestartAndStartsFromDisk(t *testing.T) {
 	r := w.start(1)[0]
 	w.await(r, func(e v1alpha1.ReplicaStatus) bool { return e.Role == v1alpha1.RoleLeader && e.Store != nil })
 	require.NoError(t, one.Verify(ctx, r.reader()))
-	assert.ErrorContains(t, one.Upload(ctx, r.pusher()), "publishing is turned off")
+	assert.ErrorContains(t, one.Upload(ctx, r.pusher()), "403")
 
 	t.Log("a spec that comes before its key is held back")
 	endpoint := w.upstream(second)

@@ -116,7 +116,7 @@ func (s *Syncer) rewire() {
 		s.cache.SetSources(misses)
 	}
 	s.peers.Update(s.clients.held, next.leader)
-	s.replicator.SetSource(copies.Peers)
+	s.replicator.Update(copies.Peers, copies.AirGapped && st.config.Spec != nil)
 	if st.config.Spec != nil {
 		s.filler.Update(st.plan, copies)
 	}
