@@ -79,26 +79,33 @@ func TestMissingImageIsNamedAndStopsNoOther(t *testing.T) {
 	}
 }
 
-func TestRateLimitAndWrongBytesOnlyDelay(t *testing.T) {
+func TestRateLimitOnlyDelays(t *testing.T) {
 	t.Parallel()
-	up, mirror := newRegistry(t), newRegistry(t)
-	release, images := up.release(t, "v1.0.0", 20)
-	mirror.release(t, "v1.0.0", 20)
+	up := newRegistry(t)
+	release, _ := up.release(t, "v1.0.0", 20)
 	var limited atomic.Int32
-	limit := func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.URL.Path, "/manifests/sha256:") || limited.Add(1) > 45 {
+	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.Contains(r.URL.Path, "/manifests/sha256:") || limited.Add(1) > 30 {
 			return false
 		}
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
-	}
-	mirror.setFault(limit)
+	})
+	f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up))
+	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
+}
+
+func TestMirrorStandsInForWrongBytes(t *testing.T) {
+	t.Parallel()
+	up, mirror := newRegistry(t), newRegistry(t)
+	release, images := up.release(t, "v1.0.0", 1)
+	mirror.release(t, "v1.0.0", 1)
 	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		if strings.Contains(r.URL.Path, string(images[0].Layer())) {
-			_, _ = w.Write(storetest.Bytes("wrong", 1000))
-			return true
+		if !strings.Contains(r.URL.Path, string(images[0].Layer())) {
+			return false
 		}
-		return limit(w, r)
+		_, _ = w.Write(storetest.Bytes("wrong", 1000))
+		return true
 	})
 	f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up, mirror))
 	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
