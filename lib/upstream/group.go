@@ -48,7 +48,8 @@ type GroupOptions struct {
 // recovered. It fails with a *GroupError, and only after every source has been tried.
 type Group struct {
 	options GroupOptions
-	members []*member
+	// firstTier is the start of members.
+	members, firstTier []*member
 
 	// mu guards turn and the state of all members.
 	mu   sync.Mutex
@@ -63,6 +64,9 @@ func NewGroup(tiers [][]*Client, options GroupOptions) *Group {
 	for tier, clients := range tiers {
 		for _, client := range clients {
 			g.members = append(g.members, &member{client: client, tier: tier})
+		}
+		if g.firstTier == nil {
+			g.firstTier = g.members
 		}
 	}
 	return g

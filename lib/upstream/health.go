@@ -67,18 +67,22 @@ func (g *Group) Recheck(ctx context.Context) {
 	checks.Wait()
 }
 
-// order ranks the sources for one request and reserves the first, so that concurrent requests
+// order ranks candidates for one request and reserves the first, so that concurrent requests
 // spread. Avoided sources are checked on the side: no request waits to find out that one is still bad.
-func (g *Group) order(ctx context.Context, probe check) []*member {
+func (g *Group) order(ctx context.Context, candidates []*member, strikes map[*member]int, probe check) []*member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	ranked := slices.Clone(g.members)
+	ranked := slices.Clone(candidates)
 	if len(ranked) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(ranked, compareMembers)
+	compare := func(a, b *member) int {
+		return cmp.Or(cmp.Compare(strikes[a], strikes[b]), cmp.Compare(a.standing(), b.standing()),
+			cmp.Compare(a.tier, b.tier), cmp.Compare(a.inFlight, b.inFlight))
+	}
+	slices.SortStableFunc(ranked, compare)
 	equals := 1
-	for equals < len(ranked) && compareMembers(ranked[0], ranked[equals]) == 0 {
+	for equals < len(ranked) && compare(ranked[0], ranked[equals]) == 0 {
 		equals++
 	}
 	g.turn++
@@ -91,10 +95,6 @@ func (g *Group) order(ctx context.Context, probe check) []*member {
 		}
 	}
 	return ranked
-}
-
-func compareMembers(a, b *member) int {
-	return cmp.Or(cmp.Compare(a.standing(), b.standing()), cmp.Compare(a.tier, b.tier), cmp.Compare(a.inFlight, b.inFlight))
 }
 
 // standing ranks sound sources first, then those that at least reply, then the rest.
@@ -183,10 +183,7 @@ func (g *Group) restarting() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	lately := false
-	for _, m := range g.members {
-		if m.tier != g.members[0].tier {
-			break
-		}
+	for _, m := range g.firstTier {
 		if m.failure != nil && m.failure.Status != 0 {
 			return false
 		}

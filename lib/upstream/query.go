@@ -18,6 +18,8 @@ type query[T any] struct {
 	call  func(context.Context, *Client) (T, error)
 	// discard, if set, frees the value of a source that answered second.
 	discard func(T)
+	// strikes put the sources that have let this very request down behind all others.
+	strikes map[*member]int
 }
 
 // attempt is one source's try at a query.
@@ -34,25 +36,35 @@ type attempt[T any] struct {
 
 // run returns the first attempt that succeeded, which the caller must release.
 func (q query[T]) run(ctx context.Context) (attempt[T], error) {
+	g := q.group
 	started := time.Now()
-	for {
-		won, err := q.round(ctx)
-		all, exhausted := errors.AsType[*GroupError](err)
-		if !exhausted || time.Since(started) >= q.group.options.Hold || all.any(ErrNotFound) ||
-			!slices.ContainsFunc(all.Failures, (*Error).restarting) || !q.group.restarting() {
-			return won, err
-		}
+	won, err := q.round(ctx, g.members)
+	if !q.worthHolding(err, started) {
+		return won, err
+	}
+	// Only the first tier is waited for; the others have had their say, and get one more at the end.
+	for q.worthHolding(err, started) {
 		if err := pause(ctx, holdInterval); err != nil {
 			return won, err
 		}
+		if won, err = q.round(ctx, g.firstTier); err == nil {
+			return won, nil
+		}
 	}
+	return q.round(ctx, g.members)
+}
+
+func (q query[T]) worthHolding(err error, started time.Time) bool {
+	all, exhausted := errors.AsType[*GroupError](err)
+	return exhausted && time.Since(started) < q.group.options.Hold && !all.any(ErrNotFound) &&
+		slices.ContainsFunc(all.Failures, (*Error).restarting) && q.group.restarting()
 }
 
 // round asks the sources in order. It moves on when one fails, and also, without giving up on
 // it, when one stays quiet for longer than Patience.
-func (q query[T]) round(ctx context.Context) (attempt[T], error) {
+func (q query[T]) round(ctx context.Context, candidates []*member) (attempt[T], error) {
 	g := q.group
-	waiting := g.order(ctx, q.probe)
+	waiting := g.order(ctx, candidates, q.strikes, q.probe)
 	finished := make(chan *attempt[T], len(waiting))
 	var running []*attempt[T]
 	defer func() { q.abandon(running, finished) }()

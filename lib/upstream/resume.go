@@ -20,7 +20,7 @@ const spareAttempts = 2
 // Blob is Client.Blob with failover. When a transfer breaks or stalls, reading carries on at the
 // same offset from the next source, or from the same one. Only tries that gain nothing are counted.
 func (g *Group) Blob(ctx context.Context, repository string, dgst digest.Digest, part oci.Range) (*Blob, error) {
-	t := &transfer{ctx: ctx, group: g, repository: repository, digest: dgst, size: -1}
+	t := &transfer{ctx: ctx, group: g, repository: repository, digest: dgst, size: -1, strikes: map[*member]int{}}
 	if err := t.open(part); err != nil {
 		return nil, err
 	}
@@ -41,15 +41,17 @@ type transfer struct {
 	// current has no value between a break and the next Read.
 	current attempt[*Blob]
 	used    []*member
-	// breaks are those since the last byte.
-	breaks []*Error
-	err    error
+	// breaks are those since the last byte, and strikes counts them by source.
+	breaks  []*Error
+	strikes map[*member]int
+	err     error
 }
 
 func (t *transfer) open(part oci.Range) error {
 	size := t.size
 	won, err := query[*Blob]{
 		group:   t.group,
+		strikes: t.strikes,
 		probe:   blobCheck(t.repository, t.digest),
 		discard: func(blob *Blob) { closeBody(blob) },
 		call: func(ctx context.Context, c *Client) (*Blob, error) {
@@ -108,7 +110,8 @@ func (t *transfer) Read(p []byte) (int, error) {
 		if n > 0 {
 			t.offset += int64(n)
 			t.left = max(t.left-int64(n), -1)
-			t.breaks = t.breaks[:0]
+			t.breaks = nil
+			clear(t.strikes)
 		}
 		if err == nil {
 			return n, nil
@@ -116,6 +119,7 @@ func (t *transfer) Read(p []byte) (int, error) {
 		if failure, ok := errors.AsType[*Error](err); ok {
 			t.group.failed(t.current.member, failure, time.Since(started), blobCheck(t.repository, t.digest))
 			t.breaks = append(t.breaks, failure)
+			t.strikes[t.current.member]++
 		} else {
 			t.err = err
 		}
