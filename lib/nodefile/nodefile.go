@@ -23,7 +23,15 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, mode, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+	// renameio.WriteFile would keep the mode of the file that it replaces.
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(mode))
+	if err != nil {
+		return err
+	}
+	if _, err = pending.Write(data); err == nil {
+		err = pending.CloseAtomicallyReplace()
+	}
+	return errors.Join(err, pending.Cleanup())
 }
 
 // Holds reports whether Write would have nothing to do.
