@@ -105,7 +105,7 @@ func (p *process) run(parent context.Context, lead func(context.Context) error) 
 			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + p.ListenAddress},
 		},
 		Want: func(lease.State) bool { return true },
-		Lead: func(ctx context.Context, _ uint64) {
+		Lead: func(ctx context.Context) {
 			leading.Store(true)
 			if err := lead(ctx); ctx.Err() == nil {
 				stop(err)
