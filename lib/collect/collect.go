@@ -37,8 +37,11 @@ type Options struct {
 
 // Collector is safe for concurrent use, and does one thing at a time.
 type Collector struct {
-	Options
-	turn *semaphore.Weighted
+	store    *store.Store
+	releases *fill.Releases
+	now      func() time.Time
+	log      *slog.Logger
+	turn     *semaphore.Weighted
 }
 
 // Result is what a collection removed.
@@ -63,12 +66,12 @@ func New(opts Options) *Collector {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	return &Collector{Options: opts, turn: semaphore.NewWeighted(1)}
+	return &Collector{store: opts.Store, releases: opts.Releases, now: opts.Now, log: opts.Log, turn: semaphore.NewWeighted(1)}
 }
 
 // Plan returns what Collect would do now, and changes nothing.
 func (c *Collector) Plan(ctx context.Context, needs retention.Needs) (retention.Plan, error) {
-	usage, err := c.Store.Usage()
+	usage, err := c.store.Usage()
 	if err != nil {
 		return retention.Plan{}, err
 	}
@@ -81,7 +84,7 @@ func (c *Collector) Plan(ctx context.Context, needs retention.Needs) (retention.
 }
 
 func (c *Collector) decide(ctx context.Context, in retention.Input) (plan retention.Plan, err error) {
-	in.Inventory, in.Protected, in.Now = c.Store.Inventory(), c.Store.Protected, c.Now()
+	in.Inventory, in.Protected, in.Now = c.store.Inventory(), c.store.Protected, c.now()
 	if in.Needs.Unknown == nil {
 		if in.Releases, err = retention.Releases(in.Inventory, in.Needs); err != nil {
 			return plan, err
@@ -89,14 +92,14 @@ func (c *Collector) decide(ctx context.Context, in retention.Input) (plan retent
 	}
 	for i := range in.Releases {
 		release := &in.Releases[i]
-		release.Images, release.Err = c.Releases.Images(ctx, fill.Release{Key: release.String(), Image: release.Image, Kind: release.Kind})
+		release.Images, release.Err = c.releases.Images(ctx, fill.Release{Key: release.String(), Image: release.Image, Kind: release.Kind})
 		if err := ctx.Err(); err != nil {
 			return plan, err
 		}
 	}
 	if in.Shortage > 0 {
 		in.Sizes = map[digest.Digest]int64{}
-		for _, blob := range c.Store.Blobs() {
+		for _, blob := range c.store.Blobs() {
 			in.Sizes[blob.Digest] = blob.Size
 		}
 	}
@@ -116,7 +119,7 @@ func (c *Collector) Collect(ctx context.Context, needs retention.Needs) (Result,
 		return Result{}, fmt.Errorf("nothing was removed: %w", err)
 	}
 	result, err := c.carryOut(ctx, plan)
-	result.Problems = c.Store.Problems()
+	result.Problems = c.store.Problems()
 	for _, verdict := range plan.Verdicts {
 		if verdict.Reason == retention.Unreadable {
 			result.Problems = append(result.Problems, fmt.Sprintf("images of %s were kept for what cannot be read: %s", verdict.Repository, verdict.Detail))
@@ -137,14 +140,14 @@ func (c *Collector) MakeRoom(ctx context.Context, needs retention.Needs, need in
 	defer c.turn.Release(1)
 	switch result, err := c.makeRoom(ctx, needs, need); {
 	case err != nil && ctx.Err() == nil:
-		c.Log.Warn("cannot make room in the store", "error", err)
+		c.log.Warn("cannot make room in the store", "error", err)
 	case result.ReclaimedBytes > 0:
-		c.Log.Info("evicted cached images to make room", "manifests", result.RemovedManifests, "bytes", result.ReclaimedBytes)
+		c.log.Info("evicted cached images to make room", "manifests", result.RemovedManifests, "bytes", result.ReclaimedBytes)
 	}
 }
 
 func (c *Collector) makeRoom(ctx context.Context, needs retention.Needs, need int64) (Result, error) {
-	usage, err := c.Store.Usage()
+	usage, err := c.store.Usage()
 	// Whoever had the turn before may have made enough.
 	if err != nil || usage.Room() >= need {
 		return Result{}, err
@@ -173,12 +176,12 @@ func (c *Collector) carryOut(ctx context.Context, plan retention.Plan) (result R
 		}
 	}
 	var removed []store.Sighting
-	if err = c.Store.Disown(disowned); err == nil {
-		removed, err = c.Store.Remove(ctx, doomed)
+	if err = c.store.Disown(disowned); err == nil {
+		removed, err = c.store.Remove(ctx, doomed)
 	}
 	result.RemovedManifests, result.RemovedVersions = len(removed), plan.PlatformVersions(removed)
 	// Even after a failure: on a full disk it is the sweep that lets the journal grow again.
-	swept, sweepErr := c.Store.Sweep(ctx)
+	swept, sweepErr := c.store.Sweep(ctx)
 	result.RemovedBlobs, result.ReclaimedBytes = swept.Blobs, swept.Bytes
 	return result, cmp.Or(err, sweepErr)
 }

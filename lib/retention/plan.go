@@ -235,7 +235,7 @@ func (d decision) hasLiveTag(n *node, except string) bool {
 // keepTheRest settles what is neither needed nor garbage. It stays, unless it only belongs to garbage.
 func (d decision) keepTheRest() {
 	for _, n := range d.nodes {
-		if n.Image.Pushed && (d.CachedOnly || !n.Remove && n.standsAlone()) {
+		if n.Image.Pushed && !n.kept && (d.CachedOnly || !n.Remove && n.standsAlone()) {
 			n.keep(PushedByDigest, "")
 		}
 	}
@@ -246,7 +246,7 @@ func (d decision) keepTheRest() {
 		}
 	}
 	for _, n := range d.nodes {
-		if culprit := unreadable[n.Repository]; culprit != "" {
+		if culprit := unreadable[n.Repository]; culprit != "" && !n.kept {
 			n.keep(Unreadable, string(culprit))
 		}
 	}
@@ -255,6 +255,15 @@ func (d decision) keepTheRest() {
 			d.cached = append(d.cached, n)
 		}
 	}
+	for _, root := range d.cached {
+		// Only what can be fetched again may be left to eviction.
+		for _, n := range root.closure() {
+			if n.Image.Pushed {
+				n.keep(PartOfKept, string(root.Image.Digest))
+			}
+		}
+	}
+	d.cached = slices.DeleteFunc(d.cached, func(n *node) bool { return n.kept })
 	for _, root := range d.cached {
 		for _, n := range root.closure() {
 			n.holders++

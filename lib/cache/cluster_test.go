@@ -1,0 +1,98 @@
+package cache_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/registry/lib/cache"
+	"example.com/registry/lib/store"
+	"example.com/registry/lib/upstream"
+	"example.com/registry/tests/replica"
+	"example.com/registry/tests/storetest"
+)
+
+// cluster returns a leader and two followers. o is nil for an air gap.
+func cluster(t *testing.T, o *origin, now func() time.Time) []node {
+	nodes := []node{newNode(t, store.Options{Now: now}), newNode(t, store.Options{Now: now}), newNode(t, store.Options{Now: now})}
+	for i, n := range nodes {
+		sources := cache.Sources{Peers: replica.Group(t, nodes[(i+1)%3].Endpoint(), nodes[(i+2)%3].Endpoint())}
+		if o != nil {
+			sources.Upstream = replica.Group(t, o.endpoint)
+		}
+		if i > 0 {
+			sources.Leader = replica.Group(t, nodes[0].Endpoint())
+		}
+		n.Cache.SetSources(sources)
+	}
+	return nodes
+}
+
+func TestFollowerAsksTheUpstreamWhenTheLeaderIsGone(t *testing.T) {
+	o := newOrigin(t)
+	img := storetest.New("a").Push(t, o.Store, repo, "v1")
+	nodes := cluster(t, o, nil)
+	nodes[0].Stop()
+	nodes[1].pull(img, "", "v1")
+	_, err := nodes[1].client.Manifest(t.Context(), "", "absent")
+	assert.ErrorIs(t, err, upstream.ErrNotFound, "the upstream has the last word")
+}
+
+func TestTransferOutlivesTheLeader(t *testing.T) {
+	o, leader, n := newOrigin(t), newOrigin(t), newNode(t, store.Options{})
+	img := storetest.New("a", storetest.Bytes("layer", 4*mib)).Push(t, o.Store, repo, "v1").Push(t, leader.Store, repo, "v1")
+	leader.isReplica.Store(true)
+	leader.misbehave(func(w http.ResponseWriter, r *http.Request, normal http.Handler) {
+		leader.answer(http.StatusServiceUnavailable)
+		breakAfter(mib)(w, r, normal)
+	})
+	o.misbehave(func(w http.ResponseWriter, r *http.Request, normal http.Handler) {
+		assert.Equal(t, "bytes=1048576-", r.Header.Get("Range"))
+		normal.ServeHTTP(w, r)
+	})
+	n.Cache.SetSources(cache.Sources{Leader: replica.Group(t, leader.endpoint), Upstream: replica.Group(t, o.endpoint)})
+	got, err := n.blob("", img.Layer())
+	require.NoError(t, err)
+	assert.Len(t, got, 4*mib)
+	assert.EqualValues(t, 1, o.blobGets.Load())
+}
+
+func TestForwardedMissIsNotForwardedAgain(t *testing.T) {
+	third, second, first := newOrigin(t), newNode(t, store.Options{}), newNode(t, store.Options{})
+	third.isReplica.Store(true)
+	img := storetest.New("a").Push(t, third.Store, repo, "v1")
+	first.Cache.SetSources(cache.Sources{Leader: replica.Group(t, second.Endpoint())})
+	second.Cache.SetSources(cache.Sources{Leader: replica.Group(t, third.endpoint)})
+	_, err := first.client.Manifest(t.Context(), "", "v1")
+	assert.ErrorIs(t, err, upstream.ErrNotFound)
+	_, err = first.blob("", img.Layer())
+	assert.ErrorIs(t, err, upstream.ErrNotFound)
+	assert.Zero(t, third.requests.Load())
+	second.pull(img, "", "v1")
+}
+
+func TestAnyReplicaServesWhatOnlyOneHolds(t *testing.T) {
+	nodes := cluster(t, nil, nil)
+	img := storetest.New("a").Push(t, nodes[2].Store, repo, "v1")
+	nodes[1].pull(img, "", "v1")
+	_, err := nodes[1].blob("", storetest.New("absent").Layer())
+	assert.ErrorIs(t, err, upstream.ErrNotFound)
+}
+
+func TestLeadersLastKnownValueDoesNotMoveATagBack(t *testing.T) {
+	var clock storetest.Clock
+	o := newOrigin(t)
+	nodes := cluster(t, o, clock.Now)
+	older := storetest.New("older").Copy(t, nodes[0].Store, repo, "stable").Copy(t, nodes[0].Store, repo, "other")
+	newer := storetest.New("newer").Copy(t, nodes[1].Store, repo, "stable")
+	o.answer(http.StatusServiceUnavailable)
+	for range 2 {
+		assert.Equal(t, older.Digest, nodes[0].resolve("stable"))
+		assert.Equal(t, newer.Digest, nodes[1].resolve("stable"))
+		clock.Advance(cache.TagFreshness)
+	}
+	nodes[1].pull(older, "", "other")
+}
