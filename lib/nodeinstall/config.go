@@ -69,7 +69,7 @@ func serveProbes(config Config) (state *readiness, stop func(), err error) {
 		return nil, nil, err
 	}
 	state = &readiness{troubles: &agent.Troubles{Logger: config.Logger}}
-	starting := errors.New("waiting for the previous installer to stop")
+	starting := errors.New("waiting for the installer to stop")
 	state.waiting.Store(&starting)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
