@@ -55,6 +55,8 @@ type Options struct {
 	Dir string
 	// Env is added to the environment of the module's programs.
 	Env []string
+	// Manifests are applied before the operator starts.
+	Manifests string
 }
 
 // Cluster is a control plane and three masters, of which the first runs an agent.
@@ -95,6 +97,9 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 		}
 	}
 	if c.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{Dir: c.Dir}); err != nil {
+		return err
+	}
+	if err := c.Apply(ctx, options.Manifests); err != nil {
 		return err
 	}
 	kinds := runtime.NewScheme()

@@ -56,21 +56,22 @@ func run(ctx context.Context, upstreamURL string) error {
 		return err
 	}
 
+	options := local.Options{Dir: dir, Env: networkEnvironment()}
+	var example *sample
+	if upstream == nil {
+		if example, err = startSample(ctx, dir); err != nil {
+			return err
+		}
+		defer example.upstream.Close()
+		upstream, options.Manifests = new(local.RegistryOf(example.upstream)), example.manifests
+	}
 	fmt.Println("Starting etcd, the API server and the operator...")
-	cluster, err := local.Start(ctx, local.Options{Dir: dir, Env: networkEnvironment()})
+	cluster, err := local.Start(ctx, options)
 	if err != nil {
 		return err
 	}
 	defer cluster.Stop()
 
-	var example *sample
-	if upstream == nil {
-		if example, err = startSample(ctx, cluster); err != nil {
-			return err
-		}
-		defer example.upstream.Close()
-		upstream = new(local.RegistryOf(example.upstream))
-	}
 	fmt.Printf("Turning the module on, with the upstream %s%s...\n", upstream.Host, upstream.Path)
 	if err := enable(ctx, cluster, *upstream); err != nil {
 		return err

@@ -51,24 +51,25 @@ func parseUpstream(typed string) (*settings.Registry, error) {
 type sample struct {
 	upstream *fixture.Upstream
 	image    fixture.Artifact
+	// manifests declare the release and the module as deployed.
+	manifests string
 }
 
-// startSample also declares the release and the module as deployed.
-func startSample(ctx context.Context, cluster *local.Cluster) (*sample, error) {
-	upstream, err := fixture.StartUpstream(ctx, fixture.UpstreamOptions{Dir: cluster.Dir})
+func startSample(ctx context.Context, dir string) (*sample, error) {
+	upstream, err := fixture.StartUpstream(ctx, fixture.UpstreamOptions{Dir: dir})
 	if err != nil {
 		return nil, err
 	}
 	image := fixture.Artifact{Repository: sampleRepository, Tag: "latest", Content: fixture.MultiPlatform("hello", 256<<10)}
 	components := fixture.Components{Images: 4, ImageSize: 64 << 10}
 	content := slices.Concat(fixture.Release(sampleRelease, components), fixture.Module("console", "v1.2.3", components), fixture.Bundle{image})
-	objects := fixture.DeckhouseCRDs() + fixture.DeckhouseRelease(sampleRelease, "Deployed") +
+	manifests := fixture.DeckhouseCRDs() + fixture.DeckhouseRelease(sampleRelease, "Deployed") +
 		fixture.ModuleSource("deckhouse", upstream.Host+upstream.Path+"/modules") + fixture.ModuleRelease("console", "v1.2.3", "Deployed")
-	if err := errors.Join(content.Upload(ctx, upstream.Target()), cluster.Apply(ctx, objects)); err != nil {
+	if err := content.Upload(ctx, upstream.Target()); err != nil {
 		upstream.Close()
 		return nil, err
 	}
-	return &sample{upstream, image}, nil
+	return &sample{upstream, image, manifests}, nil
 }
 
 func (s *sample) pull(ctx context.Context, cluster *local.Cluster) error {
