@@ -280,3 +280,17 @@ func TestOneSoundSourceIsAlwaysEnough(t *testing.T) {
 		})
 	}
 }
+
+func TestALongOutageIsCheckedEverMoreRarely(t *testing.T) {
+	inWorld(t, func(w world) {
+		s := w.source("a.test", faulty.Status(503))
+		group := inOrder(GroupOptions{}, s)
+		_, err := group.Tags(w.Context(), "app")
+		require.Error(w, err)
+		for range 600 {
+			time.Sleep(time.Second)
+			group.Recheck(w.Context())
+		}
+		assert.Less(w, len(s.Requests("")), 35)
+	})
+}

@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// A source that failed is left alone for a multiple of the time that it wasted, within these bounds.
+// A source that failed is left alone for a multiple of the time that it wasted, or for that
+// fraction of its outage so far, within these bounds.
 const (
 	restFactor = 4
 	minRest    = time.Second
@@ -24,7 +25,8 @@ type member struct {
 
 	inFlight int
 	// failure is set while the source is avoided.
-	failure *Error
+	failure      *Error
+	failingSince time.Time
 	// restUntil is when it may be checked again.
 	restUntil time.Time
 	checking  bool
@@ -153,9 +155,13 @@ func (g *Group) recovered(m *member) {
 
 func (g *Group) failed(m *member, failure *Error, wasted time.Duration, probe check) {
 	now := time.Now()
-	rest := max(min(max(restFactor*wasted, minRest), maxRest), failure.RetryAfter)
 	g.mu.Lock()
 	was := m.failure
+	if was == nil {
+		m.failingSince = now
+	}
+	rest := max(restFactor*wasted, now.Sub(m.failingSince)/restFactor, minRest)
+	rest = max(min(rest, maxRest), failure.RetryAfter)
 	m.failure, m.recheck = failure, probe
 	if until := now.Add(rest); until.After(m.restUntil) {
 		m.restUntil = until

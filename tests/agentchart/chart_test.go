@@ -2,7 +2,6 @@ package agentchart
 
 import (
 	"encoding/base64"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -12,68 +11,13 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chartutil"
-	"helm.sh/helm/v3/pkg/engine"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"example.com/registry"
 	"example.com/registry/lib/nodeinstall"
 	"example.com/registry/lib/route"
 )
-
-const baseValues = `
-stage: Active
-deckhouse: false
-images: {agent: r.test/registry-agent:1, syncer: r.test/registry-syncer:1, controller: r.test/registry-controller:1, pullSecret: pull}
-store: {path: "/data/a $(B) #c"}
-proxy: {httpProxy: "", httpsProxy: "http://proxy.test", noProxy: ""}
-node:
-  kubeletDir: /var/lib/kubelet
-  kubeletKubeconfig: /etc/kubernetes/kubelet.conf
-  staticPodDir: /etc/kubernetes/manifests
-  containerdRegistryDir: /etc/containerd/certs.d
-  containerdConfig: /etc/containerd/config.toml
-  containerdSocket: /run/containerd/containerd.sock
-`
-
-// objects are rendered documents by "Kind/name".
-type objects map[string]string
-
-func render(t *testing.T, overrides string, apis ...string) objects {
-	t.Helper()
-	agentChart := &chart.Chart{Metadata: &chart.Metadata{Name: "registry"}}
-	names, err := fs.Glob(registry.Chart, "templates/agent/*")
-	require.NoError(t, err)
-	for _, name := range append(names, "templates/_helpers.tpl") {
-		data, err := registry.Chart.ReadFile(name)
-		require.NoError(t, err)
-		agentChart.Templates = append(agentChart.Templates, &chart.File{Name: name, Data: data})
-	}
-	base, err := chartutil.ReadValues([]byte(baseValues))
-	require.NoError(t, err)
-	changed, err := chartutil.ReadValues([]byte(overrides))
-	require.NoError(t, err)
-	files, err := engine.Render(agentChart, chartutil.Values{
-		"Values":       chartutil.Values{"registry": chartutil.Values{"internal": chartutil.CoalesceTables(changed, base)}},
-		"Capabilities": &chartutil.Capabilities{APIVersions: apis},
-	})
-	require.NoError(t, err)
-	rendered := objects{}
-	for _, file := range files {
-		for document := range strings.SplitSeq(file, "\n---\n") {
-			var head metav1.PartialObjectMetadata
-			require.NoError(t, yaml.Unmarshal([]byte(document), &head), document)
-			if head.Kind != "" {
-				rendered[head.Kind+"/"+head.Name] = strings.TrimSpace(document) + "\n"
-			}
-		}
-	}
-	return rendered
-}
 
 func decode[T any](t *testing.T, document string) (object T) {
 	t.Helper()
@@ -110,7 +54,7 @@ func configOf(t *testing.T, pod corev1.PodSpec, paths func(nodeinstall.Config) [
 	return config
 }
 
-func installerOf(t *testing.T, rendered objects) nodeinstall.Config {
+func installerOf(t *testing.T, rendered Objects) nodeinstall.Config {
 	return configOf(t, decode[appsv1.DaemonSet](t, rendered["DaemonSet/registry-agent-installer"]).Spec.Template.Spec, func(c nodeinstall.Config) []string {
 		return []string{c.PKIDir, c.LayoutCache, c.BootstrapLayout, c.Kubeconfig, c.KubeletKubeconfig, c.StaticPodDir,
 			c.Manifest, c.Layout, c.CredentialsDir, c.ClusterCA, c.PullSecret, c.ContainerdSocket, c.ContainerdConfig}
@@ -118,7 +62,7 @@ func installerOf(t *testing.T, rendered objects) nodeinstall.Config {
 }
 
 func TestInstallerAndStaticPodAgree(t *testing.T) {
-	rendered := render(t, "")
+	rendered := Render(t, "")
 	manifest := decode[corev1.ConfigMap](t, rendered["ConfigMap/registry-agent-manifest"]).Data["registry-agent.yaml"]
 	pod := configOf(t, decode[corev1.Pod](t, manifest).Spec, func(c nodeinstall.Config) []string {
 		return []string{c.RegistryDir, c.PKIDir, c.TrustDir, c.LayoutCache, c.BootstrapLayout, c.Kubeconfig, c.StorePath, c.MetricsTextfile, c.KubeletCertificate}
@@ -129,14 +73,14 @@ func TestInstallerAndStaticPodAgree(t *testing.T) {
 	assert.False(t, pod.Deckhouse)
 	assert.Equal(t, pod.Revision, installer.Revision)
 	assert.Equal(t, digest.FromString(strings.TrimSpace(manifest)).Encoded(), installer.ManifestChecksum)
-	assert.NotEqual(t, pod.Revision, installerOf(t, render(t, "images: {agent: r.test/registry-agent:2}")).Revision)
-	assert.Equal(t, pod.Revision, installerOf(t, render(t, "{stage: Draining, store: {enabled: true}}")).Revision, "the cache's switch must not restart agents")
+	assert.NotEqual(t, pod.Revision, installerOf(t, Render(t, "images: {agent: r.test/registry-agent:2}")).Revision)
+	assert.Equal(t, pod.Revision, installerOf(t, Render(t, "{stage: Draining, store: {enabled: true}}")).Revision, "the cache's switch must not restart agents")
 	assert.NotContains(t, rendered, "Secret/registry-bashible-config")
 }
 
 func TestStages(t *testing.T) {
-	assert.Empty(t, render(t, `stage: "Off"`))
-	cleaning := render(t, "stage: Cleaning")
+	assert.Empty(t, Render(t, `stage: "Off"`))
+	cleaning := Render(t, "stage: Cleaning")
 	assert.NotContains(t, cleaning, "DaemonSet/registry-agent-installer")
 	configOf(t, decode[appsv1.DaemonSet](t, cleaning["DaemonSet/registry-agent-cleaner"]).Spec.Template.Spec, func(c nodeinstall.Config) []string {
 		return []string{c.RegistryDir, c.PKIDir, c.LayoutCache, c.BootstrapLayout, c.Kubeconfig, c.StaticPodDir, c.MetricsTextfile, c.ContainerdSocket}
@@ -155,7 +99,7 @@ layout:
       - {name: Storage, host: "10.0.0.1:4281", path: /system/deckhouse, mirrors: [{host: "10.0.0.2:4281", path: /system/deckhouse, failover: true}, {host: former.test}]}
       - {name: Upstream, host: up.test, path: /deckhouse/ee, scheme: HTTP, auth: {secretRef: {name: registry-resolved-auth, key: up}}}
 `
-	rendered := render(t, values)
+	rendered := Render(t, values)
 	assert.NotContains(t, rendered, "NodeStaticPodRequest/registry-agent")
 	var config struct {
 		Version string
@@ -179,7 +123,7 @@ layout:
 	assert.Len(t, table.Replicas, 2)
 	assert.Equal(t, password, table.Primary[1][0].Password)
 
-	withRoute := render(t, values+"    additionalRoutes: [{match: a.test, host: b.test}]", "deckhouse.io/v1alpha1/NodeStaticPodRequest")
+	withRoute := Render(t, values+"    additionalRoutes: [{match: a.test, host: b.test}]", "deckhouse.io/v1alpha1/NodeStaticPodRequest")
 	assert.Equal(t, rendered["Secret/registry-bashible-config"], withRoute["Secret/registry-bashible-config"], "a route must not rerun every node's scripts")
 	var request struct{ Spec struct{ Manifest string } }
 	require.NoError(t, yaml.Unmarshal([]byte(withRoute["NodeStaticPodRequest/registry-agent"]), &request))
