@@ -74,6 +74,10 @@ func (w *nodeWriter) write(ctx context.Context, in *hook.Input, spec v1alpha1.Re
 		wanted := nodeContent{Owner: node.UID, Spec: hash}
 		seen, exists := existing[node.Name]
 		delete(existing, node.Name)
+		if !exists && len(spec.Endpoints()) == 0 {
+			// An agent may be serving a layout from its disk, which an empty one would take away.
+			continue
+		}
 		if !exists {
 			created := v1alpha1.RegistryNode{Spec: spec}
 			created.TypeMeta, created.ObjectMeta = objects.Meta(ref)

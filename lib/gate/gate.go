@@ -20,6 +20,7 @@ const (
 	ReasonNotVerified        = "NotVerified"
 	ReasonLeaderFailed       = "LeaderFailed"
 	ReasonSetIncomplete      = "SetIncomplete"
+	ReasonSetChanged         = "SetChanged"
 	ReasonTooFewDigests      = "TooFewDigests"
 	ReasonNotCounted         = "NotCounted"
 	ReasonImagesInUseMissing = "ImagesInUseMissing"
@@ -83,11 +84,10 @@ func Checks() []Check {
 	return []Check{
 		{ReasonSetUnknown, setUnknown},
 		{ReasonSetEmpty, setEmpty},
-		{ReasonNoLeader, noLeader},
 		{ReasonNotVerified, notReadSinceStart},
 		{ReasonLeaderFailed, leaderFailed},
 		{ReasonSetIncomplete, setIncomplete},
-		{ReasonNotVerified, verifiedAnotherSet},
+		{ReasonSetChanged, verifiedAnotherSet},
 		{ReasonTooFewDigests, tooFewDigests},
 		{ReasonNotCounted, notCounted},
 		{ReasonImagesInUseMissing, imagesInUseMissing},
@@ -97,12 +97,12 @@ func Checks() []Check {
 
 // Decide returns the condition AirGapReady: true if the upstream may go, or else the first thing lacking.
 func Decide(v View, checks []Check) v1alpha1.Condition {
-	var leader v1alpha1.ReplicaStatus
-	if report := v.Leader(); report != nil {
-		leader = *report
+	leader := v.Leader()
+	if leader == nil {
+		return v1alpha1.NewCondition(v1alpha1.ConditionAirGapReady, false, ReasonNoLeader, "No replica leads")
 	}
 	for _, check := range checks {
-		if lack := check.Lacks(v, leader); lack != "" {
+		if lack := check.Lacks(v, *leader); lack != "" {
 			return v1alpha1.NewCondition(v1alpha1.ConditionAirGapReady, false, check.Reason, lack)
 		}
 	}
@@ -131,10 +131,6 @@ func setUnknown(v View, _ v1alpha1.ReplicaStatus) string {
 func setEmpty(v View, _ v1alpha1.ReplicaStatus) string {
 	return lackIf(!v.Spec.DeclaresSet() && v.Spec.ExpectedDigests() <= 0,
 		"Nothing says what the store must hold: set storage.source.images or storage.source.expectedDigests")
-}
-
-func noLeader(_ View, leader v1alpha1.ReplicaStatus) string {
-	return lackIf(leader.Role != v1alpha1.RoleLeader, "No replica leads")
 }
 
 func notReadSinceStart(v View, leader v1alpha1.ReplicaStatus) string {

@@ -17,6 +17,7 @@ import (
 	"github.com/flant/addon-operator/pkg/kube_config_manager/backend"
 	addonmetrics "github.com/flant/addon-operator/pkg/metrics"
 	shellapp "github.com/flant/shell-operator/pkg/app"
+	kubeevents "github.com/flant/shell-operator/pkg/kube_events_manager"
 	shellmetrics "github.com/flant/shell-operator/pkg/metrics"
 	"github.com/flant/shell-operator/pkg/task/queue"
 	"gopkg.in/alecthomas/kingpin.v2"
@@ -93,6 +94,8 @@ func (p *process) configureEngine(withChart bool) error {
 	// An idle queue is polled, by default four times a second, and every change would wait for that at each hook.
 	queue.DefaultWaitLoopCheckInterval, queue.DefaultDelayOnQueueIsEmpty = 20*time.Millisecond, 20*time.Millisecond
 	queue.DefaultInitialDelayOnFailedTask = time.Second
+	// At start each binding waits in turn for its informer, in steps of this.
+	kubeevents.DefaultSyncTime = 5 * time.Millisecond
 	app.NumberOfParallelQueues = 1
 
 	flags := kingpin.New(p.name, "")

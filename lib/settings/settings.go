@@ -77,7 +77,7 @@ func Parse(document []byte) (Settings, error) {
 // explainType names the field of a type error, and keeps its value, which may be a password, out of it.
 func explainType(err error) error {
 	var mismatch *json.UnmarshalTypeError
-	if !errors.As(err, &mismatch) {
+	if !errors.As(err, &mismatch) || mismatch.Field == "" {
 		return errors.New("settings: are not an object")
 	}
 	// The decoder's path includes the names of embedded Go types.

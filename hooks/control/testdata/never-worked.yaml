@@ -2,9 +2,8 @@ include: _cluster.yaml
 name: with no upstream known good, nothing is switched
 objects: [{kind: RegistryConfig, spec: {mode: Managed, primary: {upstream: {host: down.example}}, storage: {cache: true}}}]
 expect:
-  absent: [RegistryStorage/registry]
+  absent: [RegistryStorage/registry, RegistryNode/w1]
   objects:
-    - {kind: RegistryNode, name: w1, spec: {cache: false, backends: null}}
     - {kind: RegistryConfig, status: {effectiveUpstream: null, conditions: [{}, {reason: Unreachable}, {status: "False"}]}}
 ---
 name: an air gap from the start needs no probe
