@@ -146,7 +146,7 @@ func (p *Proxy) serve(x *exchange) (err error) {
 	ns := x.r.URL.Query().Get(oci.NamespaceParam)
 	switch x.Decision = current.table.Decide(ns, x.req.Repository); {
 	case x.Way == route.ToPrimary:
-		return p.answer(x.r.Context(), x, current.primary)
+		return p.answerFromPrimary(x, current.primary)
 	case x.Way == route.ToRoute:
 		return p.answer(x.r.Context(), x, current.hosts[x.Host])
 	case x.Way == route.ToOrigin:
@@ -155,6 +155,16 @@ func (p *Proxy) serve(x *exchange) (err error) {
 		return oci.Errorf(oci.NameUnknown, "repository %s is outside the primary set, and there is no upstream", x.req.Repository)
 	}
 	return oci.Errorf(oci.NameUnknown, "registry %.300q is not in this node's layout", ns)
+}
+
+// answerFromPrimary tries again if the layout changed meanwhile, since the change is often what
+// took the old sources away.
+func (p *Proxy) answerFromPrimary(x *exchange, primary *upstream.Group) error {
+	err := p.answer(x.r.Context(), x, primary)
+	if latest := p.sources.Load().primary; err != nil && x.status == 0 && latest != primary {
+		return p.answer(x.r.Context(), x, latest)
+	}
+	return err
 }
 
 // answerFromOrigin serves a repository that only shares its host with the primary set. Where the

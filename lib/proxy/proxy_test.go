@@ -226,6 +226,17 @@ func TestApplyKeepsWhatIsUnchangedAndRefusesWhatIsBroken(t *testing.T) {
 	})
 }
 
+func TestARequestThatOutlivesItsSourcesUsesTheNewOnes(t *testing.T) {
+	onNode(t, func(n node) {
+		n.store.Set(faulty.Status(503))
+		n.up.Set(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			assert.NoError(n, n.proxy.Apply(tableOf(n, `{"backends":[{"name":"Upstream","scheme":"HTTP","host":"b.test"}]}`)))
+			w.WriteHeader(http.StatusForbidden)
+		})
+		assert.Equal(n, n.b.Manifest, n.ask("GET", "/v2/system/deckhouse/app/manifests/v1").Body.Bytes())
+	})
+}
+
 func TestMetricLabelsDoNotGrowWithRequests(t *testing.T) {
 	onNode(t, func(n node) {
 		for _, name := range []string{"a", "b", "c"} {
