@@ -5,6 +5,7 @@ package main
 
 import (
 	"net/http"
+	_ "net/http/pprof"
 	"os"
 
 	"github.com/distribution/distribution/v3/configuration"

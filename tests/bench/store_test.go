@@ -1,0 +1,190 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"example.com/registry/lib/manifest"
+	"example.com/registry/lib/oci"
+	"example.com/registry/lib/platform"
+	"example.com/registry/lib/store"
+	"example.com/registry/lib/upstream"
+	"example.com/registry/tests/bench"
+	"example.com/registry/tests/fixture"
+	"example.com/registry/tests/replica"
+	"example.com/registry/tests/storetest"
+)
+
+const (
+	releaseImages = 460
+	// profilesVariable names a directory in which the push row leaves a CPU profile of each contender.
+	profilesVariable = "BENCH_PROFILES"
+)
+
+// puller reads from one registry over HTTP/1.1.
+type puller struct {
+	transport     *http.Transport
+	base          string
+	authorization string
+	buffers       oci.Buffers
+}
+
+func newPuller(t *testing.T, target fixture.Target) *puller {
+	transport := target.Transport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost, transport.ForceAttemptHTTP2 = 256, false
+	transport.TLSNextProto, transport.TLSClientConfig.NextProtos = map[string]func(string, *tls.Conn) http.RoundTripper{}, nil
+	t.Cleanup(transport.CloseIdleConnections)
+	p := &puller{transport: transport, base: "https://" + strings.Replace(target.Address, "/", "/v2/", 1)}
+	if target.Username != "" {
+		p.authorization = upstream.BasicAuthorization(target.Username, target.Password)
+	}
+	return p
+}
+
+// get reads a whole reply of the given size, and returns when its first byte came.
+func (p *puller) get(path string, size int) (firstByte time.Time, err error) {
+	req, err := http.NewRequest(http.MethodGet, p.base+path, nil)
+	if err != nil {
+		return firstByte, err
+	}
+	req.Header.Set("Accept", manifest.OCIImage)
+	if p.authorization != "" {
+		req.Header.Set("Authorization", p.authorization)
+	}
+	resp, err := p.transport.RoundTrip(req)
+	if err != nil {
+		return firstByte, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if _, err := io.ReadFull(resp.Body, make([]byte, 1)); err != nil {
+		return firstByte, err
+	}
+	firstByte = time.Now()
+	rest, err := p.buffers.Copy(io.Discard, resp.Body)
+	if err == nil && (resp.StatusCode != http.StatusOK || rest+1 != int64(size)) {
+		err = fmt.Errorf("%s: %s with %d bytes, not %d", path, resp.Status, rest+1, size)
+	}
+	return firstByte, err
+}
+
+// object is something to pull.
+type object struct {
+	path string
+	size int
+}
+
+func manifestOf(img storetest.Image, repository, tag string) object {
+	return object{repository + "/manifests/" + tag, len(img.Body)}
+}
+
+func layerOf(img storetest.Image, repository string) object {
+	return object{repository + "/blobs/" + string(img.Layer()), len(img.Blobs[len(img.Blobs)-1])}
+}
+
+// compareReads has both servers serve the same files, and measures their CPU time for each request.
+func compareReads(t *testing.T, images, layerSize, requests int, figure string, scale, factor float64, pick func(storetest.Image, string) object) {
+	path := t.TempDir()
+	s := storetest.Open(t, store.Options{Path: path})
+	var objects []object
+	for i := range images {
+		tag := fmt.Sprint("v", i)
+		objects = append(objects, pick(storetest.New(tag, storetest.Bytes(tag, layerSize)).Push(t, s, platform.InClusterPath, tag), tag))
+	}
+	require.NoError(t, s.Close())
+	contender := func(name string, pid int, target fixture.Target) bench.Contender {
+		p := newPuller(t, target)
+		pull := func(t *testing.T, count int) {
+			bench.Parallel(t, 8, count, func(i int) error {
+				_, err := p.get(objects[i%images].path, objects[i%images].size)
+				return err
+			})
+		}
+		pull(t, max(images, 8))
+		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
+			return bench.Sample{figure: bench.CPUDuring(t, pid, func() { pull(t, requests) }).Seconds() / float64(requests) * scale}
+		}}
+	}
+	ours := replica.Launch(t, replica.Settings{Path: path})
+	peer := bench.StartDistribution(t, bench.DistributionOptions{Root: filepath.Join(path, "local_data")})
+	bench.Compare(t, bench.Row{
+		Contenders: []bench.Contender{contender("store", ours.Run.PID(), ours.Reader()), contender("distribution", peer.PID(), peer.Target())},
+		Targets:    []bench.Target{{Figure: figure, Peer: "distribution", Factor: factor}},
+	})
+}
+
+func pickLayer(img storetest.Image, _ string) object { return layerOf(img, "") }
+
+func TestStoreManifestByTag(t *testing.T) {
+	compareReads(t, releaseImages, 100, 8000, "CPU µs per request", 1e6, 6, func(img storetest.Image, tag string) object { return manifestOf(img, "", tag) })
+}
+
+func TestStoreBlob2KiB(t *testing.T) {
+	compareReads(t, releaseImages, 2<<10, 8000, "CPU µs per request", 1e6, 4.5, pickLayer)
+}
+
+func TestStoreBlob32KiB(t *testing.T) {
+	compareReads(t, releaseImages/2, 32<<10, 8000, "CPU µs per request", 1e6, 4.5, pickLayer)
+}
+
+func TestStoreBlob100MB(t *testing.T) {
+	compareReads(t, 2, 100e6, 16, "CPU s per GB", 10, 1.15, pickLayer)
+}
+
+func TestStorePush(t *testing.T) {
+	release := fixture.Release("v1.78.0", fixture.Components{Images: releaseImages, ImageSize: 1_500_000_000 / releaseImages})
+	release.Digests()
+	push := func(t *testing.T, name string, pid int, target fixture.Target, profiler string) bench.Sample {
+		defer profile(t, name, profiler)()
+		began := time.Now()
+		cpu := bench.CPUDuring(t, pid, func() { require.NoError(t, release.MirrorPush(t.Context(), target)) })
+		return bench.Sample{"CPU s": cpu.Seconds(), "wall s": time.Since(began).Seconds(), "peak MB": bench.PeakMB(t, pid)}
+	}
+	bench.Compare(t, bench.Row{
+		Repeats: 3,
+		Contenders: []bench.Contender{
+			{Name: "store", Run: func(t *testing.T) bench.Sample {
+				ours := replica.Launch(t, replica.Settings{})
+				return push(t, "store", ours.Run.PID(), ours.Pusher(), ours.Settings.Profile)
+			}},
+			{Name: "distribution", Run: func(t *testing.T) bench.Sample {
+				peer := bench.StartDistribution(t, bench.DistributionOptions{})
+				target := peer.Target()
+				// Over HTTP/2, which it would otherwise agree to, distribution needs more.
+				target.Transport = newPuller(t, target).transport
+				return push(t, "distribution", peer.PID(), target, peer.Profile)
+			}},
+		},
+		Targets: []bench.Target{{Figure: "CPU s", Peer: "distribution", Factor: 1.9}, {Figure: "peak MB", AtMost: 96}},
+	})
+}
+
+// profile takes a CPU profile of the next few seconds, if asked to, and returns a function that waits for it.
+func profile(t *testing.T, name, host string) (wait func()) {
+	dir, done := os.Getenv(profilesVariable), make(chan error, 1)
+	if dir == "" {
+		return func() {}
+	}
+	go func() {
+		resp, err := http.Get("http://" + host + "/debug/pprof/profile?seconds=8")
+		if err == nil {
+			defer func() { _ = resp.Body.Close() }()
+			var data []byte
+			if data, err = io.ReadAll(resp.Body); err == nil {
+				err = os.WriteFile(filepath.Join(dir, name+".pprof"), data, 0o644)
+			}
+		}
+		done <- err
+	}()
+	return func() { require.NoError(t, <-done) }
+}
