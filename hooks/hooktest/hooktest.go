@@ -84,12 +84,18 @@ func Run(t *testing.T, pattern string, hooks func() []hook.Hook) {
 	for _, file := range files {
 		if name := strings.TrimSuffix(filepath.Base(file), ".yaml"); !strings.HasPrefix(name, "_") {
 			t.Run(name, func(t *testing.T) {
-				r := &run{T: t, makeHooks: hooks, cluster: &cluster{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}}
-				r.restart()
-				r.file(file)
+				newRun(t, hooks).file(file)
 			})
 		}
 	}
+}
+
+// Values returns the values that the hooks settle on after one step, for rendering the chart with.
+func Values(t *testing.T, hooks []hook.Hook, step Step) utils.Values {
+	r := newRun(t, func() []hook.Hook { return hooks })
+	r.arrange(step)
+	r.settle()
+	return r.values
 }
 
 type run struct {
@@ -101,6 +107,12 @@ type run struct {
 	values           utils.Values
 	metrics          map[string]float64
 	log              strings.Builder
+}
+
+func newRun(t *testing.T, hooks func() []hook.Hook) *run {
+	r := &run{T: t, makeHooks: hooks, cluster: &cluster{now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)}}
+	r.restart()
+	return r
 }
 
 func (r *run) restart() {
