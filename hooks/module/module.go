@@ -11,6 +11,7 @@ import (
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/lifecycle"
 	"example.com/registry/lib/pki"
+	"example.com/registry/lib/probe"
 )
 
 // Images are the module's own images. A Deckhouse platform build leaves them empty, and has them in its values.
@@ -23,7 +24,7 @@ type Images struct {
 
 // Hooks returns the module hooks in the order in which they run before Helm.
 func Hooks(images Images) []hook.Hook {
-	return []hook.Hook{stateHook(), environmentHook(images), configHook(), accessHook(), bootstrapHook(), sweepHook()}
+	return []hook.Hook{stateHook(), environmentHook(images), configHook(), accessHook(), bootstrapHook(), sweepHook(), proxyHook(probe.Reach)}
 }
 
 func agents() hook.Binding[lifecycle.Agent] {

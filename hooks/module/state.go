@@ -63,20 +63,24 @@ func stateHook() hook.Hook {
 				}
 			}
 
-			var wanted *settings.Settings
-			var refusal string
-			if parsed, err := settings.Parse([]byte(cmp.Or(in.ConfigValues.Get(platform.Module).Raw, "{}"))); err == nil {
-				wanted = &parsed
-			} else {
-				refusal = settings.Refusal(err)
-			}
+			wanted, refusal := wantedSettings(in)
+			held := holdProxy(in, current, wanted)
 			next, waiting := lifecycle.Next(current, wanted, cluster)
 			report(in, current, next)
 			setState(in, next)
-			hook.SetInternal(in, "message", cmp.Or(refusal, waiting))
+			hook.SetInternal(in, "message", cmp.Or(refusal, held, waiting))
 			return nil
 		},
 	}
+}
+
+// wantedSettings returns the ModuleConfig's settings, or why they are refused.
+func wantedSettings(in *hook.Input) (wanted *settings.Settings, refusal string) {
+	parsed, err := settings.Parse([]byte(cmp.Or(in.ConfigValues.Get(platform.Module).Raw, "{}")))
+	if err != nil {
+		return nil, settings.Refusal(err)
+	}
+	return &parsed, ""
 }
 
 func report(in *hook.Input, current, next lifecycle.State) {

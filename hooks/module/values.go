@@ -1,10 +1,8 @@
 package module
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -36,16 +34,13 @@ type proxyValues struct {
 func environmentHook(images Images) hook.Hook {
 	return hook.Hook{Name: "environment", BeforeHelm: true, Run: func(_ context.Context, in *hook.Input) error {
 		current, deckhouse, images := state(in).Settings, onDeckhouse(in), images
-		proxy := current.Proxy
+		proxy := proxyOf(in, current)
 		if deckhouse {
 			built := in.Values.Get("global.modulesImages")
 			image := func(name string) string {
 				return built.Get("registry.base").String() + "@" + built.Get("digests.registry."+name).String()
 			}
 			images = Images{image("registryController"), image("registryAgent"), image("registrySyncer"), "deckhouse-registry"}
-			if cmp.Or(proxy.HTTPProxy, proxy.HTTPSProxy) == "" {
-				_ = json.Unmarshal([]byte(in.Values.Get("global.clusterConfiguration.proxy").Raw), &proxy) // absent means none
-			}
 		}
 		hook.SetInternal(in, "deckhouse", deckhouse)
 		hook.SetInternal(in, "images", images)

@@ -5,11 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
+
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/settings"
 	"example.com/registry/lib/upstream"
 )
 
@@ -28,12 +33,30 @@ type Sentinel struct {
 	PathKnown bool
 }
 
-// Run probes a canonical registry. The reason is v1alpha1.ReasonProbed if it passes.
-func Run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel) (reason, message string) {
+func endpointOf(registry v1alpha1.Registry) upstream.Endpoint {
 	endpoint := upstream.Endpoint{Scheme: string(registry.Scheme), Host: registry.Host, Path: registry.Path, CA: registry.CA}
 	if registry.Auth != nil {
 		endpoint.Username, endpoint.Password = registry.Auth.Username, registry.Auth.Password
 	}
+	return endpoint
+}
+
+// Reach checks that a canonical registry answers through a proxy, in place of the environment's.
+func Reach(ctx context.Context, registry v1alpha1.Registry, proxy settings.Proxy) error {
+	choose := (&httpproxy.Config{HTTPProxy: proxy.HTTPProxy, HTTPSProxy: proxy.HTTPSProxy, NoProxy: strings.Join(proxy.NoProxy, ",")}).ProxyFunc()
+	client, err := upstream.New(endpointOf(registry), upstream.Options{Proxy: func(r *http.Request) (*url.URL, error) { return choose(r.URL) }})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	return client.Ping(ctx)
+}
+
+// Run probes a canonical registry. The reason is v1alpha1.ReasonProbed if it passes.
+func Run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel) (reason, message string) {
+	endpoint := endpointOf(registry)
 	client, err := upstream.New(endpoint, upstream.Options{})
 	if err != nil {
 		return v1alpha1.ReasonProbeFailed, err.Error()

@@ -13,6 +13,7 @@ import (
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/probe"
+	"example.com/registry/lib/settings"
 )
 
 // serve answers like a registry with one image and release channel under /ee, and an empty one under /bare.
@@ -46,6 +47,23 @@ func serve(t *testing.T, bearer bool) v1alpha1.Registry {
 	t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	return v1alpha1.Registry{Address: v1alpha1.Address{Host: server.Listener.Addr().String(), Scheme: v1alpha1.SchemeHTTPS, CA: string(ca)}}
+}
+
+func TestReachGoesThroughTheGivenProxy(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Host != "registry.invalid" || r.Header.Get("Proxy-Authorization") != "Basic dTpyaWdodA==" {
+			w.WriteHeader(http.StatusProxyAuthRequired)
+		}
+	}))
+	defer proxy.Close()
+	reach := func(password string) error {
+		registry := v1alpha1.Registry{Address: v1alpha1.Address{Host: "registry.invalid", Scheme: v1alpha1.SchemeHTTP}}
+		return probe.Reach(t.Context(), registry, settings.Proxy{HTTPProxy: "http://u:" + password + "@" + proxy.Listener.Addr().String()})
+	}
+	require.NoError(t, reach("right"))
+	err := reach("wrong-secret")
+	require.ErrorContains(t, err, "407")
+	require.NotContains(t, err.Error(), "-secret")
 }
 
 func TestRun(t *testing.T) {

@@ -98,7 +98,7 @@ func start(t *testing.T, nodes, routes, pods int) *cluster {
 	program := tools.Path(t, tools.Controller)
 	began := time.Now()
 	c.controller, err = process.Start(process.Spec{Name: "controller", Dir: t.TempDir(), Path: program, Args: []string{
-		"controller", "--kubeconfig=" + c.Kubeconfig, "--work-dir=" + t.TempDir(), "--listen-address=" + subnet.Address(1) + ":4288",
+		"controller", "--kubeconfig=" + c.Kubeconfig, "--work-dir=" + t.TempDir(), "--listen-address=" + subnet.Address(1, 4288),
 	}})
 	require.NoError(t, err)
 	t.Cleanup(c.controller.Kill)
