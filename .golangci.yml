@@ -11,7 +11,7 @@ linters:
       rules:
         bytes-know-no-kubernetes:
           files:
-            - "**/lib/{oci,upstream,route,proxy,containerd,manifest,store,cache,serve,fill,replicate}/**"
+            - "**/lib/{oci,upstream,route,proxy,containerd,manifest,store,cache,serve,collect,fill,replicate}/**"
             - "!$test"
           deny:
             - {pkg: k8s.io, desc: packages that serve bytes know nothing of Kubernetes}
@@ -20,7 +20,7 @@ linters:
             - {pkg: example.com/registry/lib/watch, desc: packages that serve bytes take plain configuration}
         decisions-are-pure:
           files:
-            - "**/lib/{address,arbitrate,gate,layout,leadership,operation,retention,settings}/**"
+            - "**/lib/{address,arbitrate,gate,layout,leadership,lifecycle,operation,placement,retention,settings,usage}/**"
             - "!$test"
           deny:
             - {pkg: k8s.io/client-go, desc: a decision is a function of its inputs and imports no client}
@@ -31,7 +31,7 @@ linters:
             - {pkg: example.com/registry/lib/watch, desc: a decision is a function of its inputs and imports no client}
         agent-stays-small:
           files:
-            - "**/lib/{agent,nodeinstall,oci,upstream,watch,route,proxy,containerd,pki,platform,api}/**"
+            - "**/lib/{agent,nodefile,nodeinstall,nodepki,oci,upstream,watch,route,proxy,containerd,pki,platform,api}/**"
             - "**/images/registry-agent/**"
             - "!$test"
           deny:

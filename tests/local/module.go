@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/platform"
@@ -50,14 +53,20 @@ func (c *Cluster) Configure(ctx context.Context, wanted settings.Settings) error
 	return c.ApplyModuleConfig(ctx, true, string(document))
 }
 
-// ApplyModuleConfig writes the ModuleConfig with settings given as one line of YAML or JSON, valid or not.
+// ApplyModuleConfig replaces the ModuleConfig's spec. The settings are one line of YAML or JSON, valid or not.
 func (c *Cluster) ApplyModuleConfig(ctx context.Context, enabled bool, settings string) error {
-	return c.Apply(ctx, fmt.Sprintf(`
-apiVersion: deckhouse.io/v1alpha1
-kind: ModuleConfig
-metadata: {name: registry}
-spec: {enabled: %t, version: 1, settings: %s}
-`, enabled, settings))
+	spec := fmt.Sprintf("{enabled: %t, version: 1, settings: %s}", enabled, settings)
+	// Not server-side apply, which turns settings that have become empty into null.
+	patch, err := yaml.YAMLToJSON([]byte("[{op: add, path: /spec, value: " + spec + "}]"))
+	if err != nil {
+		return err
+	}
+	err = c.Clientset.CoreV1().RESTClient().Patch(types.JSONPatchType).
+		AbsPath("/apis", v1alpha1.APIVersion, "moduleconfigs", platform.Module).Body(patch).Do(ctx).Error()
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	return c.Apply(ctx, fmt.Sprintf("{apiVersion: %s, kind: ModuleConfig, metadata: {name: %s}, spec: %s}", v1alpha1.APIVersion, platform.Module, spec))
 }
 
 // Secret returns the data of one of the module's Secrets.
