@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -72,6 +73,18 @@ func inherit(dir string) error {
 		}
 	}
 	return nil
+}
+
+// weigh gives the groups the CPU share of so many processes. By default all nodes together would count as one.
+func (c cgroups) weigh(processes int) (err error) {
+	for _, dir := range c {
+		for file, one := range map[string]int{"cpu.shares": 1024, "cpu.weight": 100} {
+			if _, absent := os.Stat(filepath.Join(dir, file)); absent == nil {
+				err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), fmt.Append(nil, processes*one), 0))
+			}
+		}
+	}
+	return err
 }
 
 // remove succeeds only once every process in the groups has ended, so it is also the way to wait for that.

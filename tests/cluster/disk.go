@@ -41,6 +41,8 @@ makeIPTablesUtilChains: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 nodeLeaseDurationSeconds: 20
+# The default waits one second for a pull secret, and on a busy machine then pulls without it.
+configMapAndSecretChangeDetectionStrategy: Get
 registerWithTaints: [%s]
 `
 

@@ -12,7 +12,10 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const workspacePrefix = "registry-cluster-"
+const (
+	workspacePrefix = "registry-cluster-"
+	usualNodes      = 4
+)
 
 // workspace is all that a cluster has outside its namespaces, and so all that a crash can leave behind: a directory
 // and cgroups of the same name. Its owner holds a lock in the directory, which tells it from a leftover.
@@ -49,7 +52,7 @@ func newWorkspace(ctx context.Context, parent string) (_ *workspace, err error) 
 	if err := os.WriteFile(w.cgroupList(), []byte(strings.Join(groups, "\n")), 0o600); err != nil {
 		return nil, err
 	}
-	return w, errors.Join(groups.create(), os.Mkdir(w.disks(), 0o755), os.Mkdir(w.logs(), 0o755))
+	return w, errors.Join(groups.create(), groups.weigh(usualNodes), os.Mkdir(w.disks(), 0o755), os.Mkdir(w.logs(), 0o755))
 }
 
 func workspaceAt(dir string) *workspace {

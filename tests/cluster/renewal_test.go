@@ -1,0 +1,108 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"example.com/registry/lib/access"
+	"example.com/registry/lib/pki"
+	"example.com/registry/lib/platform"
+	"example.com/registry/tests/cluster"
+)
+
+// renewCA has the upstream down, so that nothing can hide a replica that an agent does not trust.
+func (s *site) renewCA(t *testing.T) {
+	ctx := t.Context()
+	s.withoutUpstream(t)
+	absent := s.spareMaster(t)
+	s.load.stop(absent)
+	require.NoError(t, absent.PowerOff(ctx))
+
+	_, first, err := s.accessState(ctx)
+	require.NoError(t, err)
+	aged := first
+	aged.Serial++
+	aged.Authorities = []pki.KeyPair{nearlyExpired(t, first.Authorities[0])}
+	// A Helm upgrade that is under way may put the first state back before the operator has seen this one.
+	s.await(t, func(ctx context.Context) error {
+		secret, state, err := s.accessState(ctx)
+		if err != nil || state.Serial > aged.Serial {
+			return err
+		}
+		if state.Serial == first.Serial {
+			secret.Data[platform.PKIKey], err = json.Marshal(aged)
+			require.NoError(t, err)
+			err = s.api.Update(ctx, secret)
+		}
+		return errors.Join(err, errors.New("the operator has not acted on the aged CA"))
+	})
+	s.await(t, s.servingUnderNewCA)
+	s.load.round(t)
+	require.NoError(t, absent.Boot(ctx, nil))
+	s.await(t, s.servingUnderNewCA)
+	s.await(t, s.settled)
+	s.load.start(absent)
+	s.load.round(t)
+}
+
+func (s *site) accessState(ctx context.Context) (secret *corev1.Secret, state access.State, err error) {
+	secret = &corev1.Secret{}
+	if err := s.api.Get(ctx, client.ObjectKey{Namespace: platform.Namespace, Name: platform.PKISecret}, secret); err != nil {
+		return nil, state, err
+	}
+	return secret, state, json.Unmarshal(secret.Data[platform.PKIKey], &state)
+}
+
+// nearlyExpired returns the same authority as it will be an hour before its end.
+func nearlyExpired(t *testing.T, authority pki.KeyPair) pki.KeyPair {
+	pair, err := authority.TLS()
+	require.NoError(t, err)
+	aged := *pair.Leaf
+	aged.NotAfter = time.Now().Add(time.Hour)
+	aged.NotBefore = aged.NotAfter.Add(-access.AuthorityLifetime)
+	der, err := x509.CreateCertificate(rand.Reader, &aged, &aged, aged.PublicKey, pair.PrivateKey)
+	require.NoError(t, err)
+	authority.Cert = pki.EncodeBundle(&x509.Certificate{Raw: der})
+	return authority
+}
+
+func (s *site) servingUnderNewCA(ctx context.Context) error {
+	_, state, err := s.accessState(ctx)
+	if err != nil {
+		return err
+	}
+	if len(state.Authorities) != 2 {
+		return errors.New("the old and the new CA are not both trusted")
+	}
+	for _, master := range s.masters() {
+		if err := handshake(ctx, master, state.Authorities[1].Cert); err != nil {
+			return fmt.Errorf("%s does not serve under the new CA", master.Name)
+		}
+	}
+	return nil
+}
+
+func handshake(ctx context.Context, replica *cluster.Node, authority string) error {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(authority))
+	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots}}
+	connection, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(replica.Address, fmt.Sprint(platform.StoreReadPort)))
+	if err != nil {
+		return err
+	}
+	return connection.Close()
+}
