@@ -107,3 +107,12 @@ const (
 	StorePath       = "/opt/deckhouse/registry"
 	EngineStorePath = "/var/lib/deckhouse/registry"
 )
+
+// BuildTags returns the tags to compile a program with. gRPC's tracing pages use templates, which
+// make the linker keep every exported method, and would add a fifth to the agent on every node.
+func BuildTags(program string) string {
+	if program == AgentWorkload {
+		return "grpcnotrace"
+	}
+	return ""
+}

@@ -7,12 +7,16 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"example.com/registry/lib/oci"
 )
 
 const (
 	// batchSize is how much goes out in one system call. TLS alone makes one for every 16 KiB.
 	batchSize = 128 << 10
+	// maxBatches bounds the memory for batches. Further transfers write record by record.
+	maxBatches = 8
 	// batchDelay is the longest that a byte waits for its batch to fill.
 	batchDelay = 5 * time.Millisecond
 	// clientTimeout is how long a client may take no data before it is dropped.
@@ -22,21 +26,26 @@ const (
 // batchingListener wraps connections beneath TLS.
 type batchingListener struct {
 	net.Listener
-	buffers *oci.Buffers
+	buffers oci.Buffers
+	slots   *semaphore.Weighted
 }
 
-func (l batchingListener) Accept() (net.Conn, error) {
+func newBatchingListener(listener net.Listener) *batchingListener {
+	return &batchingListener{Listener: listener, buffers: oci.Buffers{Size: batchSize}, slots: semaphore.NewWeighted(maxBatches)}
+}
+
+func (l *batchingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &batchingConn{Conn: conn, buffers: l.buffers}, nil
+	return &batchingConn{Conn: conn, listener: l}, nil
 }
 
 // batchingConn joins the writes of a transfer. Outside one, writes pass straight through.
 type batchingConn struct {
 	net.Conn
-	buffers *oci.Buffers
+	listener *batchingListener
 
 	mu sync.Mutex
 	// buffer is set during a transfer, and holds pending bytes.
@@ -63,17 +72,19 @@ func batchingConnOf(ctx context.Context) *batchingConn {
 
 // batch begins a transfer, and returns the function that ends it.
 func (c *batchingConn) batch() (end func()) {
+	if !c.listener.slots.TryAcquire(1) {
+		return func() {}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.buffer = c.buffers.Get()
+	c.buffer = c.listener.buffers.Get()
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.flush()
-		c.buffers.Put(c.buffer)
+		c.listener.buffers.Put(c.buffer)
 		c.buffer = nil
-		// This fails only on a closed connection.
-		_ = c.SetWriteDeadline(time.Time{})
+		c.listener.slots.Release(1)
 	}
 }
 
@@ -87,7 +98,7 @@ func (c *batchingConn) Write(p []byte) (int, error) {
 		return 0, c.err
 	}
 	if c.buffer == nil || len(p) > len(*c.buffer) {
-		return c.Conn.Write(p)
+		return c.send(p)
 	}
 	c.pending += copy((*c.buffer)[c.pending:], p)
 	if c.timer == nil {
@@ -108,9 +119,14 @@ func (c *batchingConn) flushLate() {
 
 func (c *batchingConn) flush() {
 	if c.pending > 0 && c.err == nil {
-		if c.err = c.SetWriteDeadline(time.Now().Add(clientTimeout)); c.err == nil {
-			_, c.err = c.Conn.Write((*c.buffer)[:c.pending])
-		}
+		_, c.err = c.send((*c.buffer)[:c.pending])
 	}
 	c.pending = 0
+}
+
+func (c *batchingConn) send(p []byte) (int, error) {
+	if err := c.SetWriteDeadline(time.Now().Add(clientTimeout)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
 }

@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"example.com/registry/lib/oci"
 )
 
 // Limits on clients.
@@ -64,7 +62,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener, certificate fu
 	}
 	// Server.Shutdown would drop a connection that was accepted but has not sent its request yet.
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	err := server.ServeTLS(batchingListener{listener, &oci.Buffers{Size: batchSize}}, "", "")
+	err := server.ServeTLS(newBatchingListener(listener), "", "")
 	if ctx.Err() != nil {
 		err = nil
 	}
