@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+
+	"example.com/registry/lib/platform"
 )
 
 // Build compiles a main package of this repository, such as "./images/registry-agent", into bin/ and returns its path.
@@ -34,7 +36,7 @@ func goBuild(ctx context.Context, target, mainPackage string) error {
 		return err
 	}
 	return locked(ctx, target, func() error {
-		cmd := goCommand(ctx, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", target, mainPackage)
+		cmd := goCommand(ctx, "build", "-trimpath", "-buildvcs=false", "-tags="+platform.BuildTags(path.Base(mainPackage)), "-ldflags=-s -w", "-o", target, mainPackage)
 		cmd.Dir = root
 		_, err := output(cmd)
 		return err

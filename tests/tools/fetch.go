@@ -14,6 +14,7 @@ const (
 	etcdVersion          = "3.4.16"
 	golangciLintVersion  = "2.12.2"
 	controllerGenVersion = "v0.19.0"
+	containerd2Version   = "v2.2.10"
 	setupEnvtestVersion  = "v0.24.1"
 	// envtest is not released for every patch version of Kubernetes.
 	envtestAssets = "1.34.x"

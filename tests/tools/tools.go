@@ -39,6 +39,8 @@ const (
 	Distribution  Program = "distribution"
 	Crane         Program = "crane"
 	ControllerGen Program = "controller-gen"
+	// Containerd2 is the daemon of the release line that Deckhouse ships as ContainerdV2.
+	Containerd2 Program = "containerd2"
 )
 
 // Programs from Debian. FindDebian provides any other.
@@ -81,6 +83,8 @@ func Find(ctx context.Context, program Program) (string, error) {
 		return buildShared(ctx, name, "github.com/google/go-containerregistry/cmd/crane")
 	case ControllerGen:
 		return goInstall(ctx, "sigs.k8s.io/controller-tools/cmd/controller-gen", controllerGenVersion)
+	case Containerd2:
+		return goInstall(ctx, "github.com/containerd/containerd/v2/cmd/containerd", containerd2Version)
 	case Containerd, Ctr:
 		return FindDebian(ctx, name, "containerd")
 	case Runc, Skopeo, Nginx:
