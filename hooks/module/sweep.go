@@ -30,6 +30,7 @@ func Sweep(ctx context.Context, api kube.API) error {
 		objects.Secret(platform.StoreClientSecret),
 		objects.ConfigMap(platform.LayoutConfigMap),
 		objects.ConfigMap(platform.UsageConfigMap),
+		objects.ConfigMap(platform.CollectionsConfigMap),
 		objects.Lease(platform.LeaderLease),
 		objects.Lease(platform.CollectionLease),
 		objects.Lease(platform.ControllerWorkload),

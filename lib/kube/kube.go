@@ -86,6 +86,13 @@ func UpdateStatus[T any](ref Ref, old, next T) Write {
 	return Write{Verb: VerbMerge, Ref: ref, Status: true, Body: statusChange[T]{old, next}}
 }
 
+// ReplaceStatus sets the whole status, and fails with a conflict unless the object is still at the version.
+func ReplaceStatus[T any](ref Ref, resourceVersion string, status T) Write {
+	write := Patch(ref, Set("/metadata/resourceVersion", resourceVersion), Set("/status", status))
+	write.Status = true
+	return write
+}
+
 type statusChange[T any] struct{ old, next T }
 
 // MarshalJSON returns all of next, not just the difference, since old may lag or hide an absent false.

@@ -80,7 +80,7 @@ func (r Replica) Step(op v1alpha1.RegistryOperation) (v1alpha1.RegistryOperation
 		end(entry, v1alpha1.ReplicaCanceled, ReasonCanceled, Interrupted, r.Now)
 	case running && r.Begun != op.UID:
 		end(entry, v1alpha1.ReplicaFailed, ReasonOperationFailed, Interrupted, r.Now)
-	case running && r.Outcome != nil:
+	case r.Begun == op.UID && r.Outcome != nil:
 		r.report(entry)
 	case running && r.HasTurn && !withdrawn(op):
 		// The write went through, though its answer was lost.

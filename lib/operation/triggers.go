@@ -66,9 +66,9 @@ func (c Cluster) Trigger(ledger Ledger, operations []v1alpha1.RegistryOperation)
 		}
 		ledger.Starting = ""
 	}
-	// What fires now would be settled by an operation that does not name it. It fires at the next step.
+	// An operation that awaits admission names only the causes so far. Others fire at the next step.
 	var err error
-	if ledger.Starting == "" {
+	if named(ledger.Starting) < 0 {
 		err = c.noteSchedule(&ledger)
 		c.noteNewSet(&ledger)
 		c.noteRefusal(&ledger)

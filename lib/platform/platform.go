@@ -92,6 +92,9 @@ const (
 // UsageConfigMap holds the controller's count of the images that workloads name.
 const UsageConfigMap = "registry-usage"
 
+// CollectionsConfigMap records which triggers of a collection have fired.
+const CollectionsConfigMap = "registry-collections"
+
 // The operator's own Secrets, and their keys.
 const (
 	// StateSecret holds the state in effect. It exists for as long as the module does.

@@ -10,6 +10,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,8 +47,10 @@ type Options struct {
 	NodeDirs []string
 	// Protection replaces DefaultProtection. A negative one protects nothing.
 	Protection time.Duration
-	Now        func() time.Time
-	Log        *slog.Logger
+	// PushQuiet replaces the constant of that name.
+	PushQuiet time.Duration
+	Now       func() time.Time
+	Log       *slog.Logger
 }
 
 // Store is safe for concurrent use. Locks are taken in the order of their declaration.
@@ -56,6 +59,7 @@ type Store struct {
 	now        func() time.Time
 	log        *slog.Logger
 	protection time.Duration
+	pushQuiet  time.Duration
 	lock       *os.File
 	buffers    oci.Buffers
 	reading    readBuffers
@@ -95,6 +99,7 @@ func Open(opts Options) (*Store, error) {
 		now:        opts.Now,
 		log:        opts.Log,
 		protection: opts.Protection,
+		pushQuiet:  cmp.Or(opts.PushQuiet, PushQuiet),
 		reading:    readBuffers{narrow: oci.Buffers{Size: NarrowBuffer}},
 		small:      newSmallCache(),
 		changed:    make(chan struct{}),
@@ -229,7 +234,7 @@ func (s *Store) LastPush() time.Time {
 }
 
 // Pushing reports whether a push is in progress. The protocol has no end marker: see PushQuiet.
-func (s *Store) Pushing() bool { return s.now().Sub(s.LastPush()) < PushQuiet }
+func (s *Store) Pushing() bool { return s.now().Sub(s.LastPush()) < s.pushQuiet }
 
 func (s *Store) notePush() { s.lastPush.Store(s.now().UnixNano()) }
 

@@ -58,6 +58,7 @@ func (s *Syncer) join(ctx context.Context) error {
 	reporting, stopReporting := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopReporting()
 	loops.Go(func() { s.report(reporting, c) })
+	loops.Go(func() { operate(ctx, api, c, s.options.NodeName, replicaStore{s, c}, s.log) })
 	return s.contend(ctx, c)
 }
 

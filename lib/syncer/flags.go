@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"example.com/registry/lib/platform"
+	"example.com/registry/lib/store"
 )
 
 // ParseFlags reads the command line. For --help the error is pflag.ErrHelp.
@@ -24,6 +25,8 @@ func ParseFlags(args []string) (Options, error) {
 	flags.StringVar(&o.StorePath, "store-path", platform.StorePath, "the store's directory")
 	flags.StringVar(&o.StateDir, "state-dir", "", "where to keep the copy of the configuration (default <store-path>/syncer)")
 	flags.StringVar(&o.MetricsAddress, "metrics-address", fmt.Sprintf("127.0.0.1:%d", platform.StoreMetricsPort), "host:port of /metrics, /healthz and /readyz")
+	flags.DurationVar(&o.Protection, "write-protection", store.DefaultProtection, "how long a collection spares what a pusher wrote or checked; a push that takes longer can lose images")
+	flags.DurationVar(&o.PushQuiet, "push-quiet", store.PushQuiet, "how long after a pusher's last request a push counts as in progress")
 	kubeconfig := flags.String("kubeconfig", "", "access to the API server (default in-cluster)")
 	reserve := flags.String("reserve", "", "space to leave free on the filesystem, such as 1Gi (default by its size)")
 	switch err := flags.Parse(args); {
@@ -31,6 +34,8 @@ func ParseFlags(args []string) (Options, error) {
 		return Options{}, err
 	case flags.NArg() > 0:
 		return Options{}, fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.Protection <= 0 || o.PushQuiet <= 0:
+		return Options{}, errors.New("--write-protection and --push-quiet must be above zero")
 	case o.NodeName == "":
 		return Options{}, errors.New("--node-name is required")
 	case !o.NodeIP.IsValid() || o.NodeIP.IsUnspecified():

@@ -50,7 +50,7 @@ func newWorld(t *testing.T) *world {
 	t.Cleanup(w.subnet.Release)
 	w.admin, err = connect(func() (*rest.Config, error) { return w.plane.Admin, nil })
 	require.NoError(t, err)
-	require.NoError(t, w.plane.ApplyFiles(t.Context(), "../../crds/*registrystorages.yaml"))
+	require.NoError(t, w.plane.ApplyFiles(t.Context(), "../../crds/*.yaml"))
 	require.NoError(t, w.plane.Apply(t.Context(), "{apiVersion: v1, kind: Namespace, metadata: {name: d8-system}}"))
 	w.setAccess(newAccess(t, "first"))
 	return w

@@ -17,12 +17,7 @@ import (
 // contend takes part in the election until ctx ends.
 func (s *Syncer) contend(ctx context.Context, c cluster) error {
 	elector := lease.New(lease.Config{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: platform.Namespace, Name: platform.LeaderLease},
-			Client:     c.leases,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: s.options.NodeName},
-			Labels:     map[string]string{platform.ModuleLabel: platform.Module},
-		},
+		Lock: c.leaseLock(platform.LeaderLease, s.options.NodeName),
 		Want: s.wantLease,
 		Lead: func(ctx context.Context) { s.lead(ctx, c) },
 		Log:  s.log,
@@ -30,6 +25,15 @@ func (s *Syncer) contend(ctx context.Context, c cluster) error {
 	s.update(func(st *state) { st.elector = elector })
 	defer s.update(func(st *state) { st.elector = nil })
 	return elector.Run(ctx)
+}
+
+func (c cluster) leaseLock(name, node string) resourcelock.Interface {
+	return &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: platform.Namespace, Name: name},
+		Client:     c.leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: node},
+		Labels:     map[string]string{platform.ModuleLabel: platform.Module},
+	}
 }
 
 func (s *Syncer) lead(ctx context.Context, c cluster) {

@@ -20,6 +20,7 @@ import (
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/cache"
+	"example.com/registry/lib/collect"
 	"example.com/registry/lib/fill"
 	"example.com/registry/lib/lease"
 	"example.com/registry/lib/platform"
@@ -41,6 +42,8 @@ type Options struct {
 	MetricsAddress string
 	// Reserve, if set, replaces the space that the store leaves free on its filesystem.
 	Reserve *int64
+	// Protection and PushQuiet, if set, replace the store's defaults.
+	Protection, PushQuiet time.Duration
 	// API loads the connection to the API server. It is called again after a failure.
 	API func() (*rest.Config, error)
 	Log *slog.Logger
@@ -60,6 +63,7 @@ type Syncer struct {
 	filler     *fill.Filler
 	peers      *replicate.Peers
 	replicator *replicate.Replicator
+	collector  *collect.Collector
 	metrics    *metrics
 	// changed fires when something that the status entry shows is different.
 	changed wake.Signal
@@ -117,8 +121,10 @@ func New(options Options) (*Syncer, error) {
 	s := &Syncer{options: options, log: options.Log, startedAt: time.Now()}
 	var err error
 	s.store, err = store.Open(store.Options{
-		Path:   options.StorePath,
-		Limits: store.Limits{Reserve: options.Reserve},
+		Path:       options.StorePath,
+		Limits:     store.Limits{Reserve: options.Reserve},
+		Protection: options.Protection,
+		PushQuiet:  options.PushQuiet,
 		// In a pod these files are mounted from the kubelet's and containerd's directories.
 		NodeDirs: []string{"/etc/hosts", "/etc/resolv.conf"},
 		Log:      s.log,
@@ -130,10 +136,12 @@ func New(options Options) (*Syncer, error) {
 	s.cache = cache.New(s.store, cache.Options{Log: s.log})
 	s.server = serve.New(serve.Options{
 		Store: s.store, Cache: s.cache, Log: s.log, Admit: s.admitPush, Observe: s.metrics.observe,
-		Peer: replicate.Handler(s.store, s.contending),
+		Peer: s.peerHandler(),
 	})
 	s.copier = fill.NewCopier(s.store, s.metrics.copied)
 	s.releases = fill.NewReleases(s.store)
+	s.collector = collect.New(collect.Options{Store: s.store, Releases: s.releases, Log: s.log})
+	s.store.OnShortage(s.makeRoom)
 	s.peers = replicate.NewPeers(s.log)
 	s.filler = fill.New(s.copier, s.releases, s.peers, s.log)
 	s.replicator = replicate.New(s.store, s.copier, s.peers, s.log)

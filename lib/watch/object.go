@@ -39,6 +39,7 @@ type Object[T any] struct {
 	API *API
 	// Path is that of the collection, such as /apis/deckhouse.io/v1alpha1/registrynodes.
 	Path string
+	// Without a Name the whole collection is followed, and an Event says only that it may have changed.
 	Name string
 }
 
@@ -85,6 +86,9 @@ func (o Object[T]) Run(ctx context.Context, handle func(Event[T])) {
 }
 
 func (o Object[T]) query() url.Values {
+	if o.Name == "" {
+		return url.Values{}
+	}
 	return url.Values{"fieldSelector": {"metadata.name=" + o.Name}}
 }
 

@@ -16,6 +16,12 @@ rules:
     resources: [registrystorages/status]
     resourceNames: [registry]
     verbs: [patch]
+  - apiGroups: [deckhouse.io]
+    resources: [registryoperations]
+    verbs: [list, watch]
+  - apiGroups: [deckhouse.io]
+    resources: [registryoperations/status]
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

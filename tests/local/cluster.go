@@ -53,6 +53,8 @@ const (
 type Options struct {
 	// Dir takes all state, and the log, pid and down files of every process.
 	Dir string
+	// Args are added to the arguments of the module's containers, by their name.
+	Args map[string][]string
 	// Env is added to the environment of the module's programs.
 	Env []string
 	// Manifests are applied before the operator starts.
@@ -114,7 +116,7 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	}
 	log := slog.New(slog.NewTextHandler(c.logFile, nil))
 	for i := range byte(masters) {
-		if err := c.addMaster(ctx, i, kubelet.Config{Programs: programs, Env: options.Env, Log: log}); err != nil {
+		if err := c.addMaster(ctx, i, kubelet.Config{Programs: programs, Args: options.Args, Env: options.Env, Log: log}); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,12 @@ import (
 // New starts a cluster that ends with the test. If the test fails, its directory is kept and the end of each log shown.
 func New(t testing.TB) *Cluster {
 	t.Helper()
+	return NewWith(t, Options{})
+}
+
+// NewWith is New with options, of which it sets Dir.
+func NewWith(t testing.TB, options Options) *Cluster {
+	t.Helper()
 	// Not t.TempDir: its long name would push the paths of Unix sockets past their limit.
 	dir, err := os.MkdirTemp("", "local")
 	require.NoError(t, err)
@@ -30,7 +36,8 @@ func New(t testing.TB) *Cluster {
 			}
 		}
 	})
-	c, err := Start(t.Context(), Options{Dir: dir})
+	options.Dir = dir
+	c, err := Start(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(c.Stop)
 	return c

@@ -31,6 +31,7 @@ func (w *worker) prepare(ctx context.Context) (process.Spec, error) {
 	for _, argument := range slices.Concat(container.Command[min(1, len(container.Command)):], container.Args) {
 		spec.Args = append(spec.Args, view.argument(expand(argument, variables)))
 	}
+	spec.Args = append(spec.Args, w.node.Args[container.Name]...)
 	spec.Env = append(slices.Clone(w.node.Env), "HOME="+view.path("/tmp"), "TMPDIR="+view.path("/tmp"))
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		spec.Env = append(spec.Env, name+"="+variables[name])

@@ -43,6 +43,8 @@ type Config struct {
 	ProcessName func(*corev1.Pod) string
 	// Programs holds the executable for each image.
 	Programs map[string]string
+	// Args are added to the arguments of the containers with a name.
+	Args map[string][]string
 	// Env is added to the environment of every process.
 	Env   []string
 	Plane *controlplane.ControlPlane
