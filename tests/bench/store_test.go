@@ -28,7 +28,7 @@ import (
 
 const (
 	releaseImages = 460
-	// profilesVariable names a directory in which the push row leaves a CPU profile of each contender.
+	// profilesVariable names a directory in which the rows of reads and pushes leave a CPU profile of each contender.
 	profilesVariable = "BENCH_PROFILES"
 )
 
@@ -102,7 +102,7 @@ func compareReads(t *testing.T, images, layerSize, requests int, figure string, 
 		objects = append(objects, pick(storetest.New(tag, storetest.Bytes(tag, layerSize)).Push(t, s, platform.InClusterPath, tag), tag))
 	}
 	require.NoError(t, s.Close())
-	contender := func(name string, pid int, target fixture.Target) bench.Contender {
+	contender := func(name string, pid int, target fixture.Target, profiler string) bench.Contender {
 		p := newPuller(t, target)
 		pull := func(t *testing.T, count int) {
 			bench.Parallel(t, 8, count, func(i int) error {
@@ -112,14 +112,18 @@ func compareReads(t *testing.T, images, layerSize, requests int, figure string, 
 		}
 		pull(t, max(images, 8))
 		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
+			defer profile(t, name, profiler, 2)()
 			return bench.Sample{figure: bench.CPUDuring(t, pid, func() { pull(t, requests) }).Seconds() / float64(requests) * scale}
 		}}
 	}
 	ours := replica.Launch(t, replica.Settings{Path: path})
 	peer := bench.StartDistribution(t, bench.DistributionOptions{Root: filepath.Join(path, "local_data")})
 	bench.Compare(t, bench.Row{
-		Contenders: []bench.Contender{contender("store", ours.Run.PID(), ours.Reader()), contender("distribution", peer.PID(), peer.Target())},
-		Targets:    []bench.Target{{Figure: figure, Peer: "distribution", Factor: factor}},
+		Contenders: []bench.Contender{
+			contender("store", ours.Run.PID(), ours.Reader(), ours.Settings.Profile),
+			contender("distribution", peer.PID(), peer.Target(), peer.Profile),
+		},
+		Targets: []bench.Target{{Figure: figure, Peer: "distribution", Factor: factor}},
 	})
 }
 
@@ -145,7 +149,7 @@ func TestStorePush(t *testing.T) {
 	release := fixture.Release("v1.78.0", fixture.Components{Images: releaseImages, ImageSize: 1_500_000_000 / releaseImages})
 	release.Digests()
 	push := func(t *testing.T, name string, pid int, target fixture.Target, profiler string) bench.Sample {
-		defer profile(t, name, profiler)()
+		defer profile(t, name, profiler, 10)()
 		began := time.Now()
 		cpu := bench.CPUDuring(t, pid, func() { require.NoError(t, release.MirrorPush(t.Context(), target)) })
 		return bench.Sample{"CPU s": cpu.Seconds(), "wall s": time.Since(began).Seconds(), "peak MB": bench.PeakMB(t, pid)}
@@ -170,13 +174,13 @@ func TestStorePush(t *testing.T) {
 }
 
 // profile takes a CPU profile of the next few seconds, if asked to, and returns a function that waits for it.
-func profile(t *testing.T, name, host string) (wait func()) {
+func profile(t *testing.T, name, host string, seconds int) (wait func()) {
 	dir, done := os.Getenv(profilesVariable), make(chan error, 1)
 	if dir == "" {
 		return func() {}
 	}
 	go func() {
-		resp, err := http.Get("http://" + host + "/debug/pprof/profile?seconds=8")
+		resp, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", host, seconds))
 		if err == nil {
 			defer func() { _ = resp.Body.Close() }()
 			var data []byte
