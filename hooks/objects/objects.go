@@ -24,7 +24,7 @@ import (
 // Keys of ConfigMaps.
 const (
 	ClaimsKey = "claims.json"
-	UsageKey  = "usage.json"
+	UsageKey  = platform.UsageKey
 )
 
 // Resource returns a kind of the API group deckhouse.io/v1alpha1.

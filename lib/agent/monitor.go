@@ -16,18 +16,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"example.com/registry/lib/nodefile"
+	"example.com/registry/lib/trace"
 	"example.com/registry/lib/upstream"
 )
 
 const textfileInterval = 30 * time.Second
 
-// monitor serves /metrics, and /readyz with the revision as its body, and keeps the textfile.
+// monitor serves /metrics, trace.Path, and /readyz with the revision as its body, and keeps the textfile.
 func (a *agent) monitor(ctx context.Context, listener net.Listener) {
 	// The textfile leaves out the process's metrics, whose names node-exporter uses for itself.
 	own, process := a.metrics(), prometheus.NewRegistry()
 	process.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{own, process}, promhttp.HandlerOpts{DisableCompression: true}))
+	mux.HandleFunc("GET "+trace.Path, a.proxy.ServeTrace)
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if a.facts.Load().layout == nil {

@@ -89,8 +89,11 @@ const (
 	LayoutKey       = "layout.json"
 )
 
-// UsageConfigMap holds the controller's count of the images that workloads name.
-const UsageConfigMap = "registry-usage"
+// UsageConfigMap holds, under UsageKey, the controller's count of the images that workloads name.
+const (
+	UsageConfigMap = "registry-usage"
+	UsageKey       = "usage.json"
+)
 
 // CollectionsConfigMap records which triggers of a collection have fired.
 const CollectionsConfigMap = "registry-collections"

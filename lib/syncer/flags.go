@@ -27,6 +27,8 @@ func ParseFlags(args []string) (Options, error) {
 	flags.StringVar(&o.MetricsAddress, "metrics-address", fmt.Sprintf("127.0.0.1:%d", platform.StoreMetricsPort), "host:port of /metrics, /healthz and /readyz")
 	flags.DurationVar(&o.Protection, "write-protection", store.DefaultProtection, "how long a collection spares what a pusher wrote or checked; a push that takes longer can lose images")
 	flags.DurationVar(&o.PushQuiet, "push-quiet", store.PushQuiet, "how long after a pusher's last request a push counts as in progress")
+	flags.StringVar(&o.LocalReadAddress, "local-read-address", "", "a second host:port of the read listener, for port-forwards")
+	flags.StringVar(&o.LocalWriteAddress, "local-write-address", "", "a second host:port of the write listener, for port-forwards")
 	kubeconfig := flags.String("kubeconfig", "", "access to the API server (default in-cluster)")
 	reserve := flags.String("reserve", "", "space to leave free on the filesystem, such as 1Gi (default by its size)")
 	switch err := flags.Parse(args); {

@@ -13,6 +13,7 @@ func (s *Syncer) peerHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", replicate.Handler(s.store, s.contending))
 	mux.HandleFunc("GET "+operation.PlanPath, s.servePlan)
+	s.addAdministration(mux)
 	return mux
 }
 

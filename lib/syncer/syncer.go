@@ -5,6 +5,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +41,9 @@ type Options struct {
 	StateDir string
 	// MetricsAddress serves /metrics, /healthz and /readyz.
 	MetricsAddress string
+	// LocalReadAddress and LocalWriteAddress, if set, serve the two listeners once more. A port-forward
+	// arrives on the node's localhost.
+	LocalReadAddress, LocalWriteAddress string
 	// Reserve, if set, replaces the space that the store leaves free on its filesystem.
 	Reserve *int64
 	// Protection and PushQuiet, if set, replace the store's defaults.
@@ -164,10 +168,13 @@ func (s *Syncer) Run(ctx context.Context) (err error) {
 	// The listeners outlast the lease, so that the next leader finds this replica's last pushes.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
+	read := func(l net.Listener) error { return s.server.Serve(serving, serve.Read, l) }
+	write := func(l net.Listener) error { return s.server.Serve(serving, serve.Write, l) }
+	readAt, writeAt := s.address(platform.StoreReadPort), s.address(platform.StoreWritePort)
 	for address, run := range map[string]func(net.Listener) error{
-		s.address(platform.StoreReadPort):  func(l net.Listener) error { return s.server.Serve(serving, serve.Read, l) },
-		s.address(platform.StoreWritePort): func(l net.Listener) error { return s.server.Serve(serving, serve.Write, l) },
-		s.options.MetricsAddress:           func(l net.Listener) error { return s.serveMetrics(serving, ctx, l) },
+		readAt: read, cmp.Or(s.options.LocalReadAddress, readAt): read,
+		writeAt: write, cmp.Or(s.options.LocalWriteAddress, writeAt): write,
+		s.options.MetricsAddress: func(l net.Listener) error { return s.serveMetrics(serving, ctx, l) },
 	} {
 		group.Go(func() error {
 			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)

@@ -52,6 +52,9 @@ spec:
             - {{ printf "--store-path=%s" $internal.store.path | replace "$" "$$" | quote }}
             - --state-dir=/var/lib/registry-syncer
             - --metrics-address=127.0.0.1:4284
+            # Where the port-forwards of `kubectl registry` arrive.
+            - --local-read-address=127.0.0.1:4281
+            - --local-write-address=127.0.0.1:4283
             {{- with $internal.store.reserve }}
             - {{ printf "--reserve=%v" . | quote }}
             {{- end }}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -59,7 +60,8 @@ func (c Config) HostPath(path string) string {
 // Kubelet runs the pods of one node.
 type Kubelet struct {
 	Config
-	mu sync.Mutex
+	forwards *http.Server
+	mu       sync.Mutex
 	// workers are keyed by process name, so that a pod starts only after its predecessor has ended.
 	workers map[string]*worker
 }
@@ -86,7 +88,11 @@ func Register(ctx context.Context, config Config) (*Kubelet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("register %s: %w", config.Name, err)
 	}
-	return &Kubelet{Config: config, workers: map[string]*worker{}}, nil
+	forwards, err := serveForwards(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Kubelet{Config: config, forwards: forwards, workers: map[string]*worker{}}, nil
 }
 
 // Sync takes one step towards running the node's share of the cluster's pods and its static pods, and reports on them.
@@ -175,6 +181,7 @@ func (k *Kubelet) Daemon(name string) *process.Daemon {
 
 // Stop kills every process of the node. Sync must not be called after it.
 func (k *Kubelet) Stop() {
+	_ = k.forwards.Close()
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, w := range k.workers {
