@@ -25,6 +25,8 @@ type Image struct {
 	Repository string        `json:"repository"`
 	Digest     digest.Digest `json:"digest"`
 	Tags       []string      `json:"tags,omitempty"`
+	// PushedTags are those of Tags that a pusher wrote.
+	PushedTags []string `json:"pushedTags,omitempty"`
 	// Size counts layers that are shared with other images too.
 	Size   int64 `json:"size"`
 	Pushed bool  `json:"pushed"`

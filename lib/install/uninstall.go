@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/await"
 	"example.com/registry/lib/platform"
 )
 
@@ -38,7 +39,7 @@ func (i *Installer) Uninstall(ctx context.Context, force bool) error {
 			return err
 		}
 	}
-	if err := i.await(ctx, i.removalPending); err != nil {
+	if err := await.Until(ctx, i.Say, i.removalPending); err != nil {
 		return fmt.Errorf("%w\nThe module stays disabled and its operator goes on; run the command again to finish", err)
 	}
 	return i.removeOperator(ctx)

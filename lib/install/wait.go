@@ -4,44 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"example.com/registry/lib/await"
 	"example.com/registry/lib/platform"
 )
 
-const pollInterval = 500 * time.Millisecond
-
-// await polls until pending names nothing, and says each new thing that it names. A failed poll is one more thing
-// to wait for, since an API server may restart during a long wait.
-func (i *Installer) await(ctx context.Context, pending func(context.Context) (string, error)) error {
-	last := "the API server"
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		what, err := pending(ctx)
-		if ctx.Err() != nil {
-			return false, nil
-		} else if err != nil {
-			what = "the API server: " + err.Error()
-		}
-		if what != "" && what != last {
-			last = what
-			i.Say("Waiting for " + what)
-		}
-		return what == "", nil
-	})
-	if err != nil {
-		return fmt.Errorf("gave up waiting for %s: %w", last, err)
-	}
-	return nil
-}
-
 // AwaitOperator returns once the operator runs as it was last applied.
 func (i *Installer) AwaitOperator(ctx context.Context) error {
-	return i.await(ctx, func(ctx context.Context) (string, error) {
+	return await.Until(ctx, i.Say, func(ctx context.Context) (string, error) {
 		var operator appsv1.Deployment
 		if err := i.Cluster.Get(ctx, inNamespace(platform.OperatorWorkload), &operator); err != nil {
 			return "", err

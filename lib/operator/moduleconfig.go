@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"reflect"
 	"strconv"
 	"time"
@@ -30,7 +29,6 @@ import (
 )
 
 const (
-	settingsVersion = 1
 	// followInterval is how often the watched ModuleConfig and the module's values are compared, in memory.
 	followInterval = 100 * time.Millisecond
 )
@@ -122,18 +120,10 @@ func (m *moduleConfig) take(object *unstructured.Unstructured) {
 }
 
 func readSettings(object *unstructured.Unstructured) (settings.Settings, error) {
-	off := settings.Settings{Mode: v1alpha1.ModeUnmanaged}
 	if object == nil || object.GetDeletionTimestamp() != nil {
-		return off, nil
+		return settings.Settings{Mode: v1alpha1.ModeUnmanaged}, nil
 	}
-	spec := hook.Field(object, "spec")
-	if enabled := spec.Get("enabled"); enabled.Exists() && !enabled.Bool() {
-		return off, nil
-	}
-	if version := spec.Get("version"); version.Exists() && version.Float() != settingsVersion {
-		return off, fmt.Errorf("spec.version: is %s, and the only version is %d", version, settingsVersion)
-	}
-	return settings.Parse([]byte(cmp.Or(spec.Get("settings").Raw, "{}")))
+	return settings.OfModuleConfig(hook.Field(object, "spec"))
 }
 
 // StartInformer follows the ModuleConfig in the background.
@@ -169,7 +159,7 @@ func (m *moduleConfig) follow(ctx context.Context, object *unstructured.Unstruct
 
 	if object != nil {
 		current := hook.Field(object, "status")
-		next := moduleStatus{Version: strconv.Itoa(settingsVersion), Message: cmp.Or(m.refusal, message)}
+		next := moduleStatus{Version: strconv.Itoa(settings.Version), Message: cmp.Or(m.refusal, message)}
 		if current.Get("version").String() != next.Version || current.Get("message").String() != next.Message {
 			writes := []kube.Write{kube.UpdateStatus(moduleConfigRef(), next, next)}
 			if next.Message != "" {

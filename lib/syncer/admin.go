@@ -51,17 +51,20 @@ func (s *Syncer) holdings(ctx context.Context) holdings.Report {
 }
 
 func imagesOf(name string, repository store.Repository) (images []holdings.Image) {
-	tags, sizes := map[digest.Digest][]string{}, map[digest.Digest]int64{}
+	tags, pushed, sizes := map[digest.Digest][]string{}, map[digest.Digest][]string{}, map[digest.Digest]int64{}
 	for _, tag := range repository.Tags {
 		if !tag.Removed {
 			tags[tag.Digest] = append(tags[tag.Digest], tag.Name)
+		}
+		if !tag.Removed && tag.Pushed {
+			pushed[tag.Digest] = append(pushed[tag.Digest], tag.Name)
 		}
 	}
 	for _, held := range repository.Manifests {
 		if held.Removed {
 			continue
 		}
-		image := holdings.Image{Repository: name, Digest: held.Digest, Tags: tags[held.Digest], Pushed: held.Pushed, Whole: held.Whole}
+		image := holdings.Image{Repository: name, Digest: held.Digest, Tags: tags[held.Digest], PushedTags: pushed[held.Digest], Pushed: held.Pushed, Whole: held.Whole}
 		if held.Content != nil {
 			for _, child := range held.Content.Children {
 				image.Children = append(image.Children, child.Digest)

@@ -1,0 +1,94 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"example.com/registry/lib/address"
+	"example.com/registry/lib/holdings"
+	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/usage"
+)
+
+// Holdings returns the report of each replica that answers, by node.
+func (s *Store) Holdings(ctx context.Context) (map[string]holdings.Report, error) {
+	reports, err := survey[holdings.Report](ctx, s, holdings.Path)
+	for _, node := range slices.Sorted(maps.Keys(reports)) {
+		if problem := reports[node].NeedsError; problem != "" {
+			s.Say(fmt.Sprintf("Warning: %s cannot work out all that the cluster needs: %s", node, problem))
+		}
+	}
+	return reports, err
+}
+
+// Remove has the leader take images back. They are named as a pod would, or below the primary's path.
+func (s *Store) Remove(ctx context.Context, typed []string, dryRun bool) (none holdings.Removal, err error) {
+	counted, err := s.Usage(ctx)
+	if err != nil {
+		return none, err
+	}
+	request := holdings.RemovalRequest{DryRun: dryRun}
+	for _, image := range typed {
+		name, err := StoredName(image, counted.Names)
+		if err != nil {
+			return none, err
+		}
+		request.Images = append(request.Images, name)
+	}
+	if request.InUse, err = s.podImages(ctx, counted.Names); err != nil {
+		return none, err
+	}
+	request.InUse = append(request.InUse, counted.Images...)
+	body, err := json.Marshal(request)
+	if err != nil {
+		return none, err
+	}
+	leader, err := s.Leader(ctx)
+	if err != nil {
+		return none, err
+	}
+	return ask[holdings.Removal](ctx, s, leader, http.MethodPost, holdings.RemovalPath, body)
+}
+
+// StoredName returns an image in the form of storage.source.images. It assumes no tag, since it names what to remove.
+func StoredName(typed string, names usage.Names) (string, error) {
+	image, err := address.CleanImage(typed)
+	if err != nil {
+		return "", err
+	}
+	if !strings.ContainsAny(image[strings.LastIndexByte(image, '/')+1:], ":@") {
+		return "", fmt.Errorf("%.200q has neither a tag nor a digest", image)
+	}
+	if primary := usage.Count([]usage.Workload{{Images: []usage.Image{{Name: image}}}}, names).Images; len(primary) > 0 {
+		return primary[0], nil
+	}
+	ref, err := imageset.ParseRef(image)
+	return ref.String(), err
+}
+
+// podImages returns the primary images that pods name now. The controller's count may lag, or have stopped.
+func (c *Cluster) podImages(ctx context.Context, names usage.Names) ([]string, error) {
+	var all usage.Workload
+	for next := ""; ; {
+		var page corev1.PodList
+		if err := c.API.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
+			return nil, err
+		}
+		for _, pod := range page.Items {
+			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+				all.Images = append(all.Images, usage.Image{Name: container.Image})
+			}
+		}
+		if next = page.Continue; next == "" {
+			return usage.Count([]usage.Workload{all}, names).Images, nil
+		}
+	}
+}
