@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/store"
 	"example.com/registry/lib/wake"
 )
@@ -15,7 +14,7 @@ import (
 const (
 	// surveyInterval is how soon a loss that the store has not noticed itself takes full back.
 	surveyInterval = 4 * time.Second
-	// refreshInterval is how often the origin is asked where the wanted tags point.
+	// refreshInterval is how often the origin is asked for catalogues, and where the wanted tags point.
 	refreshInterval = 5 * time.Minute
 	// Surveys rest for a multiple of the time that they take, so that a large store costs a small share of a core.
 	restAfterChange = 10
@@ -32,9 +31,8 @@ type Filler struct {
 	log      *slog.Logger
 
 	// These belong to the goroutine that fills the set.
-	ledger    *ledger
-	listings  map[string]listing
-	refreshAt time.Time
+	ledger   *ledger
+	listings map[string]listing
 
 	updated, reported wake.Signal
 
@@ -108,9 +106,10 @@ func (t *task) do(ctx context.Context, work func(context.Context)) {
 
 // Run fills until ctx ends.
 func (f *Filler) Run(ctx context.Context) {
-	var ahead sync.WaitGroup
-	defer ahead.Wait()
-	ahead.Go(func() { f.copyAhead(ctx) })
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { f.copyAhead(ctx) })
+	beside.Go(func() { f.followTags(ctx) })
 
 	last := &task{}
 	for ctx.Err() == nil {
@@ -121,7 +120,7 @@ func (f *Filler) Run(ctx context.Context) {
 		if t := f.current(); t != nil {
 			if t.sources.Origin != last.sources.Origin || t.plan.Set != last.plan.Set || t.plan.Leaving != last.plan.Leaving {
 				f.ledger.retryNow()
-				f.listings, f.refreshAt = map[string]listing{}, time.Time{}
+				clear(f.listings)
 			}
 			t.do(ctx, func(ctx context.Context) { took, copied = f.round(ctx, t) })
 			last = t
@@ -158,27 +157,7 @@ func (f *Filler) round(ctx context.Context, t *task) (surveyTook time.Duration, 
 	if due := f.ledger.due(s.missingInUse, t.sources); len(due) > 0 {
 		worked = f.ledger.copy(ctx, due, t.sources, always, func() {}) || worked
 	}
-	return surveyTook, worked || f.refreshTags(ctx, slices.Concat(s.set, s.inUse), t.sources)
-}
-
-// refreshTags follows the tags that the origin has moved. One that it cannot answer for stays as it is.
-func (f *Filler) refreshTags(ctx context.Context, refs []imageset.Ref, sources Sources) bool {
-	if sources.Origin == nil || time.Now().Before(f.refreshAt) {
-		return false
-	}
-	refs = slices.DeleteFunc(imageset.Distinct(refs), func(ref imageset.Ref) bool {
-		record, known := f.store.Tag(Stored(ref.Repository), ref.Tag)
-		return !known || record.Pushed
-	})
-	finished := f.copier.Each(ctx, len(refs), nil, func(ctx context.Context, b *Batch, i int) {
-		if err := b.tag(ctx, sources.Origin, refs[i].Repository, refs[i].Tag); err != nil {
-			f.log.Debug("tag not refreshed", "image", refs[i].String(), "error", err)
-		}
-	})
-	if finished {
-		f.refreshAt = time.Now().Add(refreshInterval)
-	}
-	return finished
+	return surveyTook, worked
 }
 
 func (f *Filler) logChange(last, next Report) {

@@ -84,9 +84,11 @@ func (l *ledger) peersMayHelp(ref imageset.Ref, sources Sources) bool {
 func (l *ledger) copy(ctx context.Context, refs []imageset.Ref, sources Sources, admit func() error, copied func()) bool {
 	attempts := make([]failure, len(refs))
 	finished := l.copier.Each(ctx, len(refs), l.pace, func(ctx context.Context, b *Batch, i int) {
-		if attempts[i].err = admit(); attempts[i].err == nil {
-			attempts[i] = l.attempt(ctx, b, refs[i], sources)
+		if err := admit(); err != nil {
+			attempts[i] = failure{err: err, askedPeers: true}
+			return
 		}
+		attempts[i] = l.attempt(ctx, b, refs[i], sources)
 		if attempts[i].err == nil {
 			copied()
 		}
@@ -99,7 +101,6 @@ func (l *ledger) copy(ctx context.Context, refs []imageset.Ref, sources Sources,
 		if attempt.err == nil {
 			attempt.err = errVanished
 		}
-		attempt.askedPeers = attempt.askedPeers || l.peersMayHelp(refs[i], sources)
 		attempt.interval = min(max(2*l.failures[refs[i]].interval, minRetryInterval), maxRetryInterval)
 		attempt.retryAt = time.Now().Add(attempt.interval)
 		l.failures[refs[i]] = attempt

@@ -39,13 +39,16 @@ type Report struct {
 	Ahead []string
 	// Err is what keeps the store from completing the plan.
 	Err error
+
+	// tags are the wanted images that are named by a tag.
+	tags []imageset.Ref
 }
 
 // survey is one reading of the disk. It asks no source.
 type survey struct {
 	Report
-	// set and inUse are all images wanted; missingSet and missingInUse are those that are not whole.
-	set, inUse, missingSet, missingInUse []imageset.Ref
+	// set is the expected set; missingSet and missingInUse are the images that are not whole.
+	set, missingSet, missingInUse []imageset.Ref
 	// problems are why part of the set is not known.
 	problems []error
 	// unknown says that the set may be larger than it looks.
@@ -53,7 +56,7 @@ type survey struct {
 }
 
 func (f *Filler) survey(ctx context.Context, plan Plan, sources Sources) survey {
-	s := survey{Report: Report{Set: plan.Set, SurveyedAt: time.Now()}, set: slices.Clone(plan.Images), inUse: plan.InUse}
+	s := survey{Report: Report{Set: plan.Set, SurveyedAt: time.Now()}, set: slices.Clone(plan.Images)}
 	if plan.Invalid != nil {
 		s.problems, s.unknown = append(s.problems, plan.Invalid), true
 	}
@@ -103,6 +106,7 @@ func (f *Filler) survey(ctx context.Context, plan Plan, sources Sources) survey 
 		s.Full = s.Full && plan.ExpectedDigests > 0 && s.Verified >= plan.ExpectedDigests
 	}
 	s.missingInUse = f.lacking(plan.InUse)
+	s.tags = slices.DeleteFunc(slices.Concat(s.set, plan.InUse), func(ref imageset.Ref) bool { return ref.Tag == "" })
 	for _, release := range plan.Ahead {
 		if images, err := f.releases.Images(ctx, release); err == nil && !slices.ContainsFunc(images, f.lacks) {
 			s.Ahead = append(s.Ahead, release.Key)

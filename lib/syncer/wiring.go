@@ -48,7 +48,9 @@ func (s *Syncer) position(st state) position {
 	}
 	if storage := st.observed.storage; storage != nil && st.spec().Upstream != nil {
 		leader := storage.Status.Replica(p.leader)
-		p.throughLeader = leader != nil && (leader.VerifiedSet == st.plan.Set || leader.Error != "" || refusesWrites(*leader))
+		// Until the leader has said what it holds, it would be asked to fetch that too.
+		p.throughLeader = leader != nil && s.peers.Contending(p.leader) &&
+			(leader.VerifiedSet == st.plan.Set || leader.Error != "" || refusesWrites(*leader))
 	}
 	return p
 }
