@@ -47,6 +47,9 @@ func TestBadInputIsRefusedBeforeTheClusterIsAsked(t *testing.T) {
 		{"", []string{"install", "--seed=" + absent}, "no such file"},
 		{"", []string{"install", "--seed=" + absent, "--version=v2"}, "[seed version]"},
 		{"", []string{"node-config", "-o", "toml"}, "use sh, yaml or json"},
+		{"", []string{"node-config", "--containerd=v3"}, "use v1 or v2"},
+		{"", []string{"node-config", "--containerd=V1", "--immutable"}, "has containerd v2"},
+		{"", []string{"node-config", "--configured=a b"}, "neither a host name"},
 	} {
 		run(t, absent, test.stdin, test.args...).assertRefused(t, test.cause)
 	}

@@ -35,7 +35,7 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 		SilenceErrors: true,
 	}
 	s.kubeFlags.AddFlags(root.PersistentFlags())
-	root.AddCommand(installCommand(s), uninstallCommand(s), nodeConfigCommand(s))
+	root.AddCommand(installCommand(s), uninstallCommand(s), nodeConfigCommand(s), migrateStorageCommand(s))
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)

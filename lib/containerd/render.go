@@ -106,6 +106,8 @@ type plan struct {
 	server upstream.Endpoint
 	// originCA is also needed for the agent's entry, whose client asks a relayed challenge's token service.
 	originCA string
+	// direct hosts are plain registries, which know nothing of the name that an image was asked for under.
+	direct bool
 }
 
 type hostConfig struct {
@@ -113,6 +115,9 @@ type hostConfig struct {
 	Capabilities []string          `toml:"capabilities"`
 	CA           []string          `toml:"ca,omitempty"`
 	Header       map[string]string `toml:"header,omitempty"`
+	OverridePath bool              `toml:"override_path,omitempty"`
+	// Auth is read only by Deckhouse's build of containerd.
+	Auth *login `toml:"auth,omitempty"`
 }
 
 func (p plan) render(dir string) ([]File, error) {
@@ -131,13 +136,16 @@ func (p plan) render(dir string) ([]File, error) {
 		if e.Username != "" || e.Password != "" {
 			config.Header = map[string]string{"Authorization": upstream.BasicAuthorization(e.Username, e.Password)}
 		}
+		if p.direct {
+			config.OverridePath, config.Auth = e.Path != "", loginOf(e)
+		}
 		return config
 	}
 
 	text := bytes.NewBufferString(banner)
 	if p.server.Host != "" {
 		root := configOf(p.server)
-		root.Server = p.server.URL()
+		root.Server = p.url(p.server)
 		if p.server.Host != p.hosts[0].Host {
 			// The file must not take from the node its way of pushing to the original registry.
 			root.Capabilities = append(root.Capabilities, "push")
@@ -149,11 +157,11 @@ func (p plan) render(dir string) ([]File, error) {
 	// The order of the tables is the order of the tries, so each is encoded by itself.
 	seen := map[string]bool{}
 	for _, host := range p.hosts {
-		if seen[host.URL()] {
+		if seen[p.url(host)] {
 			continue
 		}
-		seen[host.URL()] = true
-		table, err := toml.Marshal(map[string]map[string]hostConfig{"host": {host.URL(): configOf(host)}})
+		seen[p.url(host)] = true
+		table, err := toml.Marshal(map[string]map[string]hostConfig{"host": {p.url(host): configOf(host)}})
 		if err != nil {
 			return nil, err
 		}

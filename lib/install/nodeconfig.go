@@ -19,17 +19,8 @@ import (
 	"example.com/registry/lib/settings"
 )
 
-// NodeFiles returns the files with which a node that has no agent pulls from the replicas. An empty dir stands for
-// the registry directory of the module's settings.
+// NodeFiles returns the files with which a node that has no agent pulls from the replicas.
 func NodeFiles(ctx context.Context, cluster client.Reader, dir string) (files []containerd.File, err error) {
-	if dir == "" {
-		if dir, err = registryDir(ctx, cluster); err != nil {
-			return nil, err
-		}
-	}
-	if !path.IsAbs(dir) {
-		return nil, fmt.Errorf("containerd's registry directory %q is not an absolute path", dir)
-	}
 	table, err := routingTable(ctx, cluster)
 	if err != nil {
 		return nil, err
@@ -47,7 +38,14 @@ func NodeFiles(ctx context.Context, cluster client.Reader, dir string) (files []
 	return files, nil
 }
 
-func registryDir(ctx context.Context, cluster client.Reader) (string, error) {
+// RegistryDir checks containerd's registry directory. An empty one stands for that of the module's settings.
+func RegistryDir(ctx context.Context, cluster client.Reader, typed string) (string, error) {
+	if typed != "" {
+		if !path.IsAbs(typed) {
+			return "", fmt.Errorf("containerd's registry directory %q is not an absolute path", typed)
+		}
+		return path.Clean(typed), nil
+	}
 	config := singleton(kindModuleConfig)
 	if err := ignoreAbsent(cluster.Get(ctx, client.ObjectKeyFromObject(config), config)); err != nil {
 		return "", err
@@ -79,7 +77,7 @@ func routingTable(ctx context.Context, cluster client.Reader) (*route.Table, err
 // module did not write is in the way.
 func NodeScript(files []containerd.File) string {
 	var script strings.Builder
-	script.WriteString("#!/bin/sh\n# Points containerd at the cluster's cache. Run it as root before the node joins.\nset -eu\n")
+	script.WriteString("#!/bin/sh\n# Tells containerd where to pull from. Run it on the node, as root.\nset -eu\n")
 	for _, file := range files {
 		if path.Base(file.Path) == containerd.HostsFile {
 			banner, _, _ := bytes.Cut(file.Data, []byte("\n"))
@@ -92,6 +90,24 @@ func NodeScript(files []containerd.File) string {
 			quote(path.Dir(file.Path)), quote(string(file.Data)), quote(file.Path), file.Mode.Perm())
 	}
 	return script.String()
+}
+
+// PruneScript returns shell commands that remove the module's files for every registry but those of keep.
+func PruneScript(dir string, keep []containerd.File) string {
+	kept := []string{"''"}
+	for _, file := range keep {
+		kept = append(kept, quote(file.Path))
+	}
+	return fmt.Sprintf(`
+for file in %s/*/%s; do
+	case $file in %s) continue ;; esac
+	[ -f "$file" ] || continue
+	case $(head -n 1 "$file") in %s*)
+		rm -f "$file" "${file%%/*}/%s"
+		rmdir "${file%%/*}" 2>/dev/null || true
+	esac
+done
+`, quote(dir), containerd.HostsFile, strings.Join(kept, " | "), quote(containerd.Marker), containerd.CAFile)
 }
 
 func quote(text string) string {

@@ -3,74 +3,64 @@ package operator
 import (
 	"context"
 	_ "embed"
-	"fmt"
 	"io/fs"
 	"time"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
 
 	"example.com/registry"
-	"example.com/registry/lib/platform"
+	"example.com/registry/hooks/hook"
+	"example.com/registry/lib/migrate"
 )
 
 //go:embed moduleconfig-crd.yaml
 var moduleConfigCRD []byte
 
+// migrationRetry is slow, since each try writes to every object from the one that failed.
+const migrationRetry = time.Minute
+
 // installCRDs brings the module's CRDs up to date, whether or not the module is on, and adds the ModuleConfig
-// CRD to a cluster that has none.
-func installCRDs(ctx context.Context, config *rest.Config) error {
-	config = rest.CopyConfig(config)
-	config.QPS = -1
-	client, err := crdclient.NewForConfig(config)
+// CRD to a cluster that has none. It leaves the migration of their objects running until ctx ends.
+func (p *process) installCRDs(ctx context.Context) error {
+	migrator, err := migrate.New(p.config)
 	if err != nil {
 		return err
 	}
-	crds := client.CustomResourceDefinitions()
 	files, err := fs.Glob(registry.CRDs, "crds/*.yaml")
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, file := range files {
-		manifest, err := registry.CRDs.ReadFile(file)
-		if err != nil {
+	manifests := make([][]byte, len(files))
+	for i, file := range files {
+		if manifests[i], err = registry.CRDs.ReadFile(file); err != nil {
 			return err
 		}
-		var crd apiextensions.CustomResourceDefinition
-		if err := yaml.Unmarshal(manifest, &crd); err != nil {
-			return err
-		}
-		options := metav1.PatchOptions{FieldManager: platform.OperatorWorkload, Force: new(true)}
-		if _, err := crds.Patch(ctx, crd.Name, types.ApplyPatchType, manifest, options); err != nil {
-			return fmt.Errorf("apply %s: %w", crd.Name, err)
-		}
-		names = append(names, crd.Name)
 	}
-
-	// Last, so that whoever waits for it finds the others there.
-	var minimal apiextensions.CustomResourceDefinition
-	if err := yaml.Unmarshal(moduleConfigCRD, &minimal); err != nil {
+	names, err := migrator.Install(ctx, manifests...)
+	if err != nil {
 		return err
 	}
-	if _, err := crds.Create(ctx, &minimal, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("create %s: %w", minimal.Name, err)
+	// Last, so that whoever waits for it finds the others there.
+	if err := migrator.InstallIfAbsent(ctx, moduleConfigCRD); err != nil {
+		return err
 	}
-	for _, name := range append(names, minimal.Name) {
-		err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-			crd, err := crds.Get(ctx, name, metav1.GetOptions{})
-			return err == nil && apihelpers.IsCRDConditionTrue(crd, apiextensions.Established), err
-		})
-		if err != nil {
-			return fmt.Errorf("wait for %s: %w", name, err)
-		}
+	for _, name := range names {
+		go p.finishMigration(ctx, migrator, name)
 	}
 	return nil
+}
+
+func (p *process) finishMigration(ctx context.Context, migrator *migrate.Migrator, crd string) {
+	// The only error is the end of ctx.
+	_ = wait.PollUntilContextCancel(ctx, migrationRetry, true, func(ctx context.Context) (bool, error) {
+		result, err := migrator.Finish(ctx, crd)
+		p.metrics.hooks.GaugeSet(hook.MetricPrefix+"crd_migration_failing", hook.Flag(err != nil), map[string]string{"crd": crd})
+		switch {
+		case err != nil && ctx.Err() == nil:
+			p.Log.Error("cannot migrate stored objects", "crd", crd, "error", err)
+		case len(result.Retired) > 0:
+			p.Log.Info("stored objects migrated", "crd", crd, "rewritten", result.Rewritten, "retired", result.Retired)
+		}
+		return err == nil, nil
+	})
 }

@@ -58,10 +58,11 @@ type process struct {
 func RunOperator(ctx context.Context, options Options, images module.Images) error {
 	p := &process{Options: options, name: platform.OperatorWorkload, hooks: module.Hooks(images)}
 	return p.run(ctx, func(ctx context.Context) error {
-		if err := p.retry(ctx, "install the CRDs", func() error { return installCRDs(ctx, p.config) }); err != nil {
+		if err := p.retry(ctx, "install the CRDs", func() error { return p.installCRDs(ctx) }); err != nil {
 			return err
 		}
 		p.ready.Store(true)
+		go p.arbitrateWhileOff(ctx)
 		return p.runHooks(ctx, newModuleConfig(p))
 	})
 }

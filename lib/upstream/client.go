@@ -51,6 +51,9 @@ func (e Endpoint) URL() string {
 	return origin.String()
 }
 
+// DialledHost is the host of URL.
+func (e Endpoint) DialledHost() string { return e.origin().Host }
+
 func (e Endpoint) origin() url.URL {
 	origin := url.URL{Scheme: cmp.Or(strings.ToLower(e.Scheme), "https"), Host: strings.ToLower(e.Host)}
 	if name := strings.TrimSuffix(origin.Host, ":443"); name == "docker.io" || name == "index.docker.io" {

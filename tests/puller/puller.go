@@ -27,6 +27,8 @@ type Options struct {
 	Socket, Config, HostsDir string
 	// SandboxImage defaults to a name that is never pulled.
 	SandboxImage string
+	// Tables are added to the end of config.toml.
+	Tables string
 }
 
 // Containerd is a running containerd.
@@ -61,8 +63,9 @@ plugins."io.containerd.internal.v1.opt".path = %q
 sandbox_image = %q
 containerd.snapshotter = "native"
 cni.conf_dir = %q
-registry.config_path = %q
-`, dir+"/root", dir+"/state", options.Socket, dir+"/opt", cmp.Or(options.SandboxImage, "local.invalid/pause:1"), dir+"/cni", options.HostsDir), 0o644))
+[plugins."io.containerd.grpc.v1.cri".registry]
+config_path = %q
+%s`, dir+"/root", dir+"/state", options.Socket, dir+"/opt", cmp.Or(options.SandboxImage, "local.invalid/pause:1"), dir+"/cni", options.HostsDir, options.Tables), 0o644))
 	daemon, err := process.Start(process.Spec{
 		Name: "containerd", Dir: dir, Path: tools.Path(t, tools.Containerd), Args: []string{"--config", options.Config},
 		Env: []string{"PATH=" + os.Getenv("PATH"), "HTTP_PROXY=" + outside.URL, "HTTPS_PROXY=" + outside.URL},
