@@ -2,16 +2,11 @@ package syncer
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/registry/lib/api/v1alpha1"
-	"example.com/registry/lib/fill"
-	"example.com/registry/lib/imageset"
 )
 
 // collection is the outcome of this replica's last collection.
@@ -27,28 +22,6 @@ func (s *Syncer) Filling() bool { return s.copier.Busy() }
 
 // PauseFill stops them, and returns once they have stopped. They go on after resume.
 func (s *Syncer) PauseFill() (resume func()) { return s.copier.Pause() }
-
-// ResolvedSet returns the images that the replica is asked to hold: the expected set, those in use, and as
-// much of the pending releases as is known. Catalogues, of which every tag is wanted, are left out.
-// It fails if the set cannot be worked out; the error is fill.ErrNotHeld if a release image is missing.
-func (s *Syncer) ResolvedSet(ctx context.Context) ([]imageset.Ref, error) {
-	st := s.snapshot()
-	if st.config.Spec == nil {
-		return nil, errors.New("RegistryStorage has not been read")
-	}
-	if st.plan.Invalid != nil {
-		return nil, st.plan.Invalid
-	}
-	refs := slices.Concat(st.plan.Images, st.plan.InUse)
-	for i, release := range slices.Concat(st.plan.Releases, st.plan.Ahead) {
-		images, err := s.releases.Images(ctx, release)
-		if pending := i >= len(st.plan.Releases); err != nil && (!pending || !errors.Is(err, fill.ErrNotHeld)) {
-			return nil, err
-		}
-		refs = append(refs, images...)
-	}
-	return imageset.Distinct(refs), nil
-}
 
 // ReportCollection records in the replica's entry that a collection ended at a time, with err if it did not finish.
 func (s *Syncer) ReportCollection(at time.Time, err error) {

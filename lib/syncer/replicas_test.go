@@ -143,9 +143,6 @@ func TestFillAsksTheUpstreamOnceAndThenWritesNothing(t *testing.T) {
 		}
 	}
 	assert.Greater(t, len(sent), 120)
-	resolved, err := leader.ResolvedSet(ctx)
-	require.NoError(t, err)
-	assert.Len(t, resolved, 3*21+2)
 	assert.Contains(t, must(leader.get("/metrics")), "\nd8_registry_syncer_leader 1\n")
 
 	require.NoError(t, u.Stop())

@@ -149,3 +149,33 @@ func TestPlan(t *testing.T) {
 	assert.Len(t, plan.InUse, 1)
 	assert.False(t, plan.Undeclared)
 }
+
+func TestClientsFollowTheConfiguration(t *testing.T) {
+	a, self := newAccess(t, "module"), netip.MustParseAddr("192.0.2.1")
+	with := func(ca string) configuration {
+		endpoint := v1alpha1.Endpoint{Address: v1alpha1.Address{Host: "upstream.test", CA: ca}}
+		return configuration{Access: a, Peers: map[string]string{"b": "192.0.2.2:4281"}, Spec: &v1alpha1.RegistryStorageSpec{
+			Upstream: &v1alpha1.MirroredEndpoint{Endpoint: endpoint}, ModuleSources: []v1alpha1.ModuleSource{{Name: "vendor", Endpoint: endpoint}},
+		}}
+	}
+	first, err := clients{}.rebuilt(with(newAccess(t, "private").Trust), self)
+	require.NoError(t, err)
+	assert.False(t, first.upstream[0].Endpoint().Direct, "the upstream is reached through the proxy")
+	assert.True(t, first.held["b"].Endpoint().Direct && first.forwarded["b"].Endpoint().Direct, "peers are not")
+
+	second, err := first.rebuilt(with(""), self)
+	require.NoError(t, err)
+	assert.Empty(t, second.upstream[0].Endpoint().CA)
+	assert.Same(t, first.held["b"], second.held["b"])
+
+	_, err = second.rebuilt(with("no certificate"), self)
+	assert.Error(t, err)
+
+	airGap := with("")
+	airGap.Spec.Upstream = nil
+	third, err := second.rebuilt(airGap, self)
+	require.NoError(t, err)
+	for key := range third.all {
+		assert.True(t, key.endpoint.Direct, "%s is outside the cluster", key.endpoint)
+	}
+}

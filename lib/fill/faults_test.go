@@ -1,0 +1,104 @@
+package fill
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/store"
+	"example.com/registry/tests/storetest"
+)
+
+func TestMissingImageIsNamedAndStopsNoOther(t *testing.T) {
+	t.Parallel()
+	for name, status := range map[string]int{"not found": http.StatusNotFound, "server error": http.StatusInternalServerError, "denied": http.StatusForbidden} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			up := newRegistry(t)
+			release, images := up.release(t, "v1.0.0", 40)
+			up.refuse(string(images[3].Layer()), status)
+			f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up))
+			report := f.await(failing)
+			assert.ErrorContains(t, report.Err, "@"+string(images[3].Digest))
+			assert.Equal(t, []imageset.Ref{{Digest: images[3].Digest}}, report.Missing)
+			assert.False(t, report.Full)
+			assert.Equal(t, 40, report.Verified)
+
+			up.setFault(nil)
+			up.asked("")
+			assert.NoError(t, f.await(full).Err)
+			assert.Len(t, up.asked("/blobs/"), 1)
+		})
+	}
+}
+
+func TestRateLimitOnlyDelays(t *testing.T) {
+	t.Parallel()
+	up := newRegistry(t)
+	release, _ := up.release(t, "v1.0.0", 20)
+	var limited atomic.Int32
+	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.Contains(r.URL.Path, "/manifests/sha256:") || limited.Add(1) > 30 {
+			return false
+		}
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	})
+	f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up))
+	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
+}
+
+func TestMirrorStandsInForWrongBytes(t *testing.T) {
+	t.Parallel()
+	up, mirror := newRegistry(t), newRegistry(t)
+	release, images := up.release(t, "v1.0.0", 1)
+	mirror.release(t, "v1.0.0", 1)
+	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.Contains(r.URL.Path, string(images[0].Layer())) {
+			return false
+		}
+		_, _ = w.Write(storetest.Bytes("wrong", 1000))
+		return true
+	})
+	f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up, mirror))
+	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
+	assert.NoError(t, images[0].Read(t.Context(), f.store, Stored(""), ""))
+}
+
+func TestLayerArrivesOverConnectionsThatKeepBreaking(t *testing.T) {
+	t.Parallel()
+	up, layer := newRegistry(t), storetest.Bytes("large", 1<<20)
+	image := storetest.New("large", layer).Push(t, up.Store, Stored("app"), "v1")
+	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
+		if !strings.Contains(r.URL.Path, string(image.Layer())) {
+			return false
+		}
+		http.ServeContent(&breakingWriter{ResponseWriter: w, left: 100 << 10}, r, "", time.Time{}, bytes.NewReader(layer))
+		return true
+	})
+	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
+	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
+	assert.NoError(t, image.Read(t.Context(), f.store, Stored("app"), "v1"))
+	assert.Len(t, up.asked("GET /v2/system/deckhouse/app/blobs/"+string(image.Layer())), 11)
+}
+
+// breakingWriter ends a reply short of its stated length, which closes the connection.
+type breakingWriter struct {
+	http.ResponseWriter
+	left int
+}
+
+func (w *breakingWriter) Write(p []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(p[:min(len(p), w.left)])
+	if w.left -= n; w.left == 0 {
+		err = errors.New("broken")
+	}
+	return n, err
+}
