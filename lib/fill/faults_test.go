@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/store"
 	"example.com/registry/tests/storetest"
 )
@@ -101,4 +102,29 @@ func (w *breakingWriter) Write(p []byte) (int, error) {
 		err = errors.New("broken")
 	}
 	return n, err
+}
+
+func TestIndexWithAPlatformMissingIsNotWholeButPulls(t *testing.T) {
+	t.Parallel()
+	up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
+	index := storetest.Index(present, absent).Push(t, up.Store, Stored("app"), "v1")
+	up.refuse(string(absent.Digest), http.StatusNotFound)
+	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
+	assert.False(t, f.await(failing).Full)
+	held, err := f.store.Manifest(Stored("app"), "v1", "")
+	assert.NoError(t, err)
+	assert.Equal(t, index.Body, held.Body)
+	assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+}
+
+func TestIndexesNestedTooDeepAreRefused(t *testing.T) {
+	t.Parallel()
+	up, nested := newRegistry(t), storetest.New("bottom")
+	for range 2 * manifest.MaxDepth {
+		nested = storetest.Index(nested)
+		_, err := up.Store.PutManifest(t.Context(), Stored("app"), "v1", nested.Body, store.PulledThrough)
+		assert.NoError(t, err)
+	}
+	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
+	assert.ErrorContains(t, f.await(failing).Err, "nested more than 8 deep")
 }
