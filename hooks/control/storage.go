@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/registry/hooks/hook"
 	"example.com/registry/hooks/objects"
@@ -60,15 +61,19 @@ func writeStorage(ctx context.Context, in *hook.Input, planned *v1alpha1.Registr
 // rolloutHook replaces the store's pods one at a time, since only the module knows when one can be spared.
 func rolloutHook() hook.Hook {
 	installers := objects.Pods(platform.InstallerWorkload)
+	wanted := hook.Bind("installer-set", objects.Local("apps/v1", "DaemonSet", platform.InstallerWorkload), func(object *unstructured.Unstructured) int {
+		return int(hook.Field(object, "status", "desiredNumberScheduled").Int())
+	})
 	// deleted is the last pod that was deleted. While the snapshot still shows it whole, nothing else may go.
 	var deleted string
 	return hook.Hook{
 		Name:    "rollout",
 		Queue:   "rollout",
-		Sources: append(clusterSources(), storages().Source, installers.Source),
+		Sources: append(clusterSources(), storages().Source, installers.Source, wanted.Source),
 		Run: func(ctx context.Context, in *hook.Input) error {
 			template, _ := storeTemplates().One(in)
 			rollout := placement.Rollout{Cluster: cluster(in), Revision: template.Revision, Image: template.Image, Installers: installers.All(in)}
+			rollout.InstallersWanted, _ = wanted.One(in)
 			rollout.Storage, _ = storages().One(in)
 			if template.Revision == "" || slices.ContainsFunc(rollout.Pods, func(pod placement.Pod) bool { return pod.UID == deleted && !pod.Leaving }) {
 				return nil

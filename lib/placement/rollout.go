@@ -24,6 +24,8 @@ type Rollout struct {
 	Storage         v1alpha1.RegistryStorage
 	// Installers are the pods that pull the store's image on each node. Deckhouse has none.
 	Installers []Pod
+	// InstallersWanted is how many of them their DaemonSet asks for.
+	InstallersWanted int
 }
 
 // Next returns the one pod to delete now: an outdated one, or one on a node that is no longer selected,
@@ -101,7 +103,11 @@ func (r Rollout) holdsBack(pod Pod) string {
 }
 
 func (r Rollout) imagePulled(node string) bool {
-	return len(r.Installers) == 0 || slices.ContainsFunc(r.Installers, func(installer Pod) bool {
+	// When no installer is missing, a node without one will never have one to wait for.
+	if !slices.ContainsFunc(r.Installers, func(installer Pod) bool { return installer.Node == node }) {
+		return len(r.Installers) >= r.InstallersWanted
+	}
+	return slices.ContainsFunc(r.Installers, func(installer Pod) bool {
 		return installer.Node == node && installer.Ready &&
 			slices.ContainsFunc(installer.Args, func(arg string) bool { return strings.HasSuffix(arg, "="+r.Image) })
 	})

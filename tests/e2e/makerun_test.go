@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/registry/tests/fixture"
+	"example.com/registry/tests/local"
 	"example.com/registry/tests/process"
 	"example.com/registry/tests/tools"
 )
@@ -55,7 +56,13 @@ func (c checkout) makeRun(t *testing.T, variables ...string) *process.Process {
 	require.NoError(t, err)
 	run, err := process.Start(process.Spec{Name: "make", Dir: t.TempDir(), Path: program, Args: command[1:], Env: append(os.Environ(), "MAKEFLAGS=")})
 	require.NoError(t, err)
-	t.Cleanup(func() { run.Stop(process.Patience) })
+	t.Cleanup(func() {
+		run.Stop(process.Patience)
+		if t.Failed() {
+			t.Log(run.LogTail())
+			local.ShowLogs(t, c.path(""))
+		}
+	})
 	return run
 }
 

@@ -24,16 +24,10 @@ func NewWith(t testing.TB, options Options) *Cluster {
 	dir, err := os.MkdirTemp("", "local")
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		if !t.Failed() {
+		if t.Failed() {
+			ShowLogs(t, dir)
+		} else {
 			require.NoError(t, os.RemoveAll(dir))
-			return
-		}
-		logs, err := filepath.Glob(filepath.Join(dir, "*.log"))
-		require.NoError(t, err)
-		for _, log := range logs {
-			if name := strings.TrimSuffix(filepath.Base(log), ".log"); name != "etcd" && name != "apiserver" {
-				t.Logf("the end of %s:\n%s", log, process.Spec{Name: name, Dir: dir}.LogTail())
-			}
 		}
 	})
 	options.Dir = dir
@@ -41,4 +35,15 @@ func NewWith(t testing.TB, options Options) *Cluster {
 	require.NoError(t, err)
 	t.Cleanup(c.Stop)
 	return c
+}
+
+// ShowLogs prints the end of each log in a cluster's directory, except the control plane's.
+func ShowLogs(t testing.TB, dir string) {
+	logs, err := filepath.Glob(filepath.Join(dir, "*.log"))
+	require.NoError(t, err)
+	for _, log := range logs {
+		if name := strings.TrimSuffix(filepath.Base(log), ".log"); name != "etcd" && name != "apiserver" {
+			t.Logf("the end of %s:\n%s", log, process.Spec{Name: name, Dir: dir}.LogTail())
+		}
+	}
 }
