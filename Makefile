@@ -24,6 +24,7 @@ images:
 
 # UPSTREAM=https://host/path replaces the sample upstream. exec, so that a signal sent to make reaches the cluster.
 run:
+	@echo 'Fetching and building the programs; the first time takes some minutes...'
 	@go build -o bin/local-cluster ./tests/local/run
 	@exec bin/local-cluster
 

@@ -85,7 +85,6 @@ func run(ctx context.Context, upstreamURL string) error {
 }
 
 func preparePrograms(ctx context.Context, dir string) error {
-	fmt.Println("Fetching and building the programs; the first time takes some minutes...")
 	for _, program := range []tools.Program{tools.Etcd, tools.Controller, tools.Agent, tools.Syncer, tools.KubectlPlugin} {
 		if _, err := tools.Find(ctx, program); err != nil {
 			return err
