@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"example.com/registry/lib/platform"
 	"example.com/registry/lib/seed"
 )
 
@@ -27,7 +28,7 @@ func Compile(ctx context.Context, importPath, architecture, version string) (_ B
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	binary := Binary{Name: path.Base(importPath), Architecture: architecture}
 	file := filepath.Join(dir, binary.Name)
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false",
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-tags="+platform.BuildTags(binary.Name),
 		"-ldflags=-s -w -buildid= -X main.version="+version, "-o", file, importPath)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+architecture, "GOAMD64=v1", "GOARM64=v8.0")
 	if output, err := build.CombinedOutput(); err != nil {

@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,6 +22,7 @@ import (
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/platform"
+	"example.com/registry/tests/cluster"
 	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/testca"
 )
@@ -36,6 +39,7 @@ func TestAirGap(t *testing.T) {
 			s.load.start(s.join(t, "worker-1", false))
 			s.await(t, s.settled)
 		})
+		s.step(t, "agent frozen", (*site).freezeAgent)
 		s.requireNoSecretInLogs(t)
 	})
 }
@@ -121,6 +125,7 @@ func TestPushesAlone(t *testing.T) {
 		s.mustShell(t, blocks[1])
 		s.step(t, "first push", (*site).firstPush)
 		s.step(t, "update", (*site).updateByPush)
+		s.step(t, "containerd without hosts files", (*site).joinUnprepared)
 	})
 }
 
@@ -146,6 +151,26 @@ func (s *site) updateByPush(t *testing.T) {
 	s.await(t, s.settled)
 	s.await(t, s.inUseHeld)
 	s.await(t, s.authoritative)
+}
+
+// joinUnprepared adds a node that cannot pull at all, so it starts from what is imported.
+func (s *site) joinUnprepared(t *testing.T) {
+	require.NoError(t, s.release.WriteArchive(filepath.Join(s.Dir, seedFile)))
+	require.NoError(t, s.home.Start(t.Context()))
+	machine := s.machine("worker-1", false)
+	machine.NoHostsFiles = true
+	node, err := s.AddNode(t.Context(), machine, func(node *cluster.Node) error {
+		s.mustShell(t, manualBlocks(t, "With no registry")[0], "NODE="+node.Name)
+		return s.pullSandbox(t.Context(), node)
+	})
+	require.NoError(t, err)
+	s.await(t, func(ctx context.Context) error {
+		layout, err := s.layout(ctx, node)
+		if message := v1alpha1.FindCondition(layout.Status.Conditions, v1alpha1.ConditionReconciled).Message; err == nil && !strings.Contains(message, `set config_path = "/etc/containerd/certs.d"`) {
+			return fmt.Errorf("the node's status does not give the cure: %q", message)
+		}
+		return err
+	})
 }
 
 // pushTarget does what the Ingress does: it follows the EndpointSlice and presents the client certificate.

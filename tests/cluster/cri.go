@@ -53,10 +53,13 @@ func (c CRI) RemoveImage(ctx context.Context, image string) error {
 	return err
 }
 
+// PinnedFilter selects the pinned images in `ctr images list`.
+const PinnedFilter = `labels."io.cri-containerd.pinned"==pinned`
+
 // PruneImages removes the images that no container uses and that are not pinned, as a kubelet short of disk does.
 // It goes by containerd's label, which containerd before 1.6.22 keeps but does not report over the CRI.
 func (n *Node) PruneImages(ctx context.Context) (removed []string, err error) {
-	pinned, err := n.Ctr(ctx, "images", "list", "--quiet", `labels."io.cri-containerd.pinned"==pinned`)
+	pinned, err := n.Ctr(ctx, "images", "list", "--quiet", PinnedFilter)
 	if err != nil {
 		return nil, err
 	}
@@ -105,13 +108,13 @@ func (c CRI) Container(ctx context.Context, pod string) (string, error) {
 	return "", fmt.Errorf("no container of %s is running", pod)
 }
 
-// KillContainer sends SIGKILL to the container that Container finds. The kubelet will start another.
-func (n *Node) KillContainer(ctx context.Context, pod string) error {
+// Signal signals the container that Container finds.
+func (n *Node) Signal(ctx context.Context, pod, signal string) error {
 	id, err := n.Container(ctx, pod)
 	if err != nil {
 		return err
 	}
-	_, err = n.Ctr(ctx, "tasks", "kill", "--signal", "SIGKILL", id)
+	_, err = n.Ctr(ctx, "tasks", "kill", "--signal", signal, id)
 	return err
 }
 

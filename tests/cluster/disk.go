@@ -20,7 +20,7 @@ const containerdConfig = `version = 2
   disable_apparmor = true
 
 [plugins."io.containerd.grpc.v1.cri".registry]
-  config_path = "/etc/containerd/certs.d"
+  config_path = %q
 
 [plugins."io.containerd.grpc.v1.cri".cni]
   bin_dir = "/usr/lib/cni"
@@ -84,6 +84,10 @@ func (n *Node) format() error {
 	if n.Master {
 		taints = masterTaint
 	}
+	hostsDir := "/etc/containerd/certs.d"
+	if n.NoHostsFiles {
+		hostsDir = ""
+	}
 	const clientCertificate = "/var/lib/kubelet/pki/kubelet-client-first.pem"
 	for _, file := range []struct {
 		path    string
@@ -98,7 +102,7 @@ func (n *Node) format() error {
 		{"/etc/machine-id", 0o644, fmt.Sprintf("%032x\n", n.host)},
 		{"/etc/ssl/certs/ca-certificates.crt", 0o644, strings.Join(n.TrustedCAs, "")},
 		{"/etc/cni/net.d/10-pods.conflist", 0o644, fmt.Sprintf(podNetwork, n.host)},
-		{"/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, n.SandboxImage)},
+		{"/etc/containerd/config.toml", 0o644, fmt.Sprintf(containerdConfig, n.SandboxImage, hostsDir)},
 		{"/etc/kubernetes/pki/ca.crt", 0o644, string(identity.CAData)},
 		{"/etc/kubernetes/kubelet.conf", 0o600, fmt.Sprintf(kubeletKubeconfig, identity.Host, base64.StdEncoding.EncodeToString(identity.CAData))},
 		{"/etc/kubernetes/manifests/.kubelet-keep", 0o644, ""},

@@ -48,7 +48,7 @@ func (s *site) killReplicaMidBlob(t *testing.T) {
 		}
 		return errors.New("no replica is sending the blob")
 	})
-	require.NoError(t, sender.KillContainer(ctx, platform.StoreWorkload))
+	require.NoError(t, sender.Signal(ctx, platform.StoreWorkload, "SIGKILL"))
 	require.Empty(t, pulled, "the pull ended before the replica did")
 	require.NoError(t, worker.Unthrottle(ctx))
 	s.load.start(s.Nodes()...)
@@ -101,7 +101,7 @@ func (s *site) stopAPIServer(t *testing.T) {
 	s.load.round(t)
 
 	worker, master := s.node("worker-0"), s.node("master-0")
-	s.restart(t, worker, platform.AgentWorkload, "127.0.0.1", platform.AgentPort)
+	s.restart(t, worker, agentOf(worker), "127.0.0.1", platform.AgentPort)
 	s.restart(t, master, platform.StoreWorkload, master.Address, platform.StoreReadPort)
 
 	// Only a static pod can start now.
@@ -130,7 +130,7 @@ func (s *site) stopAPIServer(t *testing.T) {
 func (s *site) restart(t *testing.T, node *cluster.Node, pod, host string, port int) {
 	killed, err := node.Container(t.Context(), pod)
 	require.NoError(t, err)
-	require.NoError(t, node.KillContainer(t.Context(), pod))
+	require.NoError(t, node.Signal(t.Context(), pod, "SIGKILL"))
 	s.await(t, func(ctx context.Context) error {
 		if err := replaced(ctx, node, pod, killed); err != nil {
 			return err
@@ -140,6 +140,15 @@ func (s *site) restart(t *testing.T, node *cluster.Node, pod, host string, port 
 		}
 		return nil
 	})
+}
+
+// freezeAgent stops an agent without closing its port, which holds containerd up until the kubelet notices.
+func (s *site) freezeAgent(t *testing.T) {
+	worker := s.node("worker-0")
+	frozen, err := worker.Container(t.Context(), agentOf(worker))
+	require.NoError(t, err)
+	require.NoError(t, worker.Signal(t.Context(), agentOf(worker), "SIGSTOP"))
+	s.await(t, func(ctx context.Context) error { return replaced(ctx, worker, agentOf(worker), frozen) })
 }
 
 // rebootPruned restarts a master and a worker that have lost every image that a kubelet may remove.

@@ -27,11 +27,11 @@ func TestLifeCycle(t *testing.T) {
 		untouched := s.markNodes(t)
 		s.installUnderLoad(t)
 		s.step(t, "direct", (*site).pullsDirectly)
+		s.step(t, "upgrade", (*site).upgrade)
 		s.step(t, "cache on", (*site).cacheOn)
 		s.step(t, "replica killed mid-blob", (*site).killReplicaMidBlob)
 		s.step(t, "master cut off", (*site).cutOffMaster)
 		s.step(t, "API server stopped", (*site).stopAPIServer)
-		s.step(t, "upgrade", (*site).upgrade)
 		s.step(t, "CA renewal", (*site).renewCA)
 		s.step(t, "reboot with the upstream down", (*site).rebootPruned)
 		s.step(t, "join with the upstream down and leave", (*site).joinAndLeave)
@@ -105,20 +105,20 @@ func (s *site) cacheOn(t *testing.T) {
 	}
 }
 
+// upgrade has no cache behind the agents, so containerd has nowhere else to go while one is replaced.
+// TestPushesAlone upgrades the replicas.
 func (s *site) upgrade(t *testing.T) {
-	s.withCache(t)
-	large := s.largeImage(t, "in-flight", 24<<20)
+	worker := s.node("worker-0")
+	agent, err := worker.Container(t.Context(), agentOf(worker))
+	require.NoError(t, err)
+	large := s.publish(t, "in-flight", 8<<20)
 	s.release = s.nextRelease(t)
 	require.NoError(t, bundleOf(s.release).Upload(t.Context(), s.upstream.Target()))
 
-	// The worker's agent is replaced with a blob in flight. The link is slow enough that the pull is still going.
-	worker := s.node("worker-0")
-	agent, err := worker.Container(t.Context(), platform.AgentWorkload)
-	require.NoError(t, err)
-	stop := keepPulling(t, worker, large, 8<<20)
-
 	s.follow(t, "Upgrade", "VERSION="+nextVersion, "SSL_CERT_FILE="+s.upstream.CAFile)
-	s.await(t, func(ctx context.Context) error { return replaced(ctx, worker, platform.AgentWorkload, agent) })
+	// The worker's agent is replaced with a blob in flight.
+	stop := keepPulling(t, worker, large, 4<<20)
+	s.await(t, func(ctx context.Context) error { return replaced(ctx, worker, agentOf(worker), agent) })
 	stop()
 	s.await(t, s.settled)
 }
@@ -141,6 +141,9 @@ func keepPulling(t *testing.T, node *cluster.Node, image string, rate int) (stop
 		require.NoError(t, errors.Join(node.Unthrottle(t.Context()), <-result))
 	}
 }
+
+// agentOf names a node's static pod. The workload's name alone would also match the installer.
+func agentOf(node *cluster.Node) string { return platform.AgentWorkload + "-" + node.Name }
 
 // replaced passes when a pod runs another container than the given one.
 func replaced(ctx context.Context, node *cluster.Node, pod, container string) error {

@@ -35,6 +35,8 @@ type Machine struct {
 	SandboxImage string
 	// TrustedCAs are the PEM certificates of the machine's system trust store.
 	TrustedCAs []string
+	// NoHostsFiles leaves containerd's config_path unset, as its default configuration does.
+	NoHostsFiles bool
 }
 
 // Node is a machine with containerd and a kubelet.

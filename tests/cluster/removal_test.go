@@ -72,6 +72,14 @@ func (s *site) remove(t *testing.T, untouched map[*cluster.Node]nodeFiles) {
 			require.Equal(t, files, filesOf(t, node), node.Name)
 		}
 	}
+	for _, node := range s.running() {
+		pinned, err := node.Ctr(ctx, "images", "list", "--quiet", cluster.PinnedFilter)
+		require.NoError(t, err)
+		require.NotContains(t, pinned, "/registry-", "%s can never collect the module's images", node.Name)
+		leases, err := node.Ctr(ctx, "leases", "list")
+		require.NoError(t, err)
+		require.NotContains(t, leases, "registry.deckhouse.io/", node.Name)
+	}
 	for _, master := range s.masters() {
 		require.NoError(t, holds(master, s.workloads[0]), "the store's data must stay")
 	}

@@ -88,17 +88,19 @@ func onSite(t *testing.T, masters, workers int, test func(*site)) {
 				machine = s.machine(fmt.Sprint("worker-", i-masters), false)
 			}
 			group.Go(func() error {
-				// As `kubeadm init` and `kubeadm join` do. No other image is on the node.
-				_, err := c.AddNode(t.Context(), machine, func(node *cluster.Node) error {
-					_, err := node.Pull(t.Context(), machine.SandboxImage, authOf(s.home))
-					return err
-				})
+				_, err := c.AddNode(t.Context(), machine, func(node *cluster.Node) error { return s.pullSandbox(t.Context(), node) })
 				return err
 			})
 		}
 		require.NoError(t, group.Wait())
 		test(s)
 	})
+}
+
+// pullSandbox is what setting up a cluster does before there is a module. No other image is on the node.
+func (s *site) pullSandbox(ctx context.Context, node *cluster.Node) error {
+	_, err := node.Pull(ctx, node.SandboxImage, authOf(s.home))
+	return err
 }
 
 func (s *site) machine(name string, master bool) cluster.Machine {
