@@ -95,4 +95,7 @@ func TestLeadersLastKnownValueDoesNotMoveATagBack(t *testing.T) {
 		clock.Advance(cache.TagFreshness)
 	}
 	nodes[1].pull(older, "", "other")
+	forwarded, err := nodes[0].client.Resolve(upstream.WithHeader(t.Context(), cache.Forwarded.Header()), "", "other")
+	require.NoError(t, err, "a follower with no value of its own gets the leader's")
+	assert.Equal(t, older.Digest, forwarded.Digest)
 }

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -28,10 +29,10 @@ const (
 
 type tagKey struct{ repository, tag string }
 
-// tagCheck is the last time that a tag's source was asked. err is set if it gave no verdict.
+// tagCheck is the last time that a tag's source was asked, and whether it failed to give a verdict.
 type tagCheck struct {
-	at  time.Time
-	err error
+	at     time.Time
+	failed bool
 }
 
 type lookupKey struct {
@@ -74,8 +75,8 @@ func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag strin
 		return content, nil
 	}
 	if check, known := routes.checks.Get(tagKey{repository, tag}); known && c.now().Sub(check.at) < TagFreshness {
-		if check.err != nil {
-			return lastKnown(reach, content, check.err)
+		if check.failed {
+			return lastKnown(reach, content)
 		}
 		// Read again: the check may have moved the tag since the first look.
 		return c.store.Manifest(repository, tag, "")
@@ -83,11 +84,10 @@ func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag strin
 	return c.confirm(ctx, reach, repository, tag, content)
 }
 
-// lastKnown answers for a tag that could not be confirmed. A follower gets the failure instead: its
-// own value may be newer than ours, and if it has none it asks again for what we hold.
-func lastKnown(reach Reach, content store.Content, failure error) (store.Content, error) {
-	if reach == Forwarded {
-		return store.Content{}, failure
+// lastKnown answers for a tag that could not be confirmed.
+func lastKnown(reach Reach, content store.Content) (store.Content, error) {
+	if reach == Confirming {
+		return store.Content{}, fmt.Errorf("a confirmed value is %w", store.ErrNotFound)
 	}
 	return content, nil
 }
@@ -119,7 +119,7 @@ func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, d
 }
 
 func (c *Cache) confirm(ctx context.Context, reach Reach, repository, tag string, held store.Content) (store.Content, error) {
-	route := c.route(reach, repository)
+	route := c.route(reach, repository).confirming()
 	l := c.share(lookupKey{route.routes, reach, repository, tag, held.Digest}, func(ctx context.Context) (store.Content, error) {
 		return c.check(ctx, route, repository, tag, held)
 	})
@@ -132,11 +132,11 @@ func (c *Cache) confirm(ctx context.Context, reach Reach, repository, tag string
 	select {
 	case <-l.done:
 		if l.err != nil {
-			return lastKnown(reach, held, l.err)
+			return lastKnown(reach, held)
 		}
 		return l.content, nil
 	case <-patience.C:
-		return lastKnown(reach, held, oci.Errorf(oci.UpstreamFailed, "the source of tag %s has not answered yet", tag))
+		return lastKnown(reach, held)
 	case <-ctx.Done():
 		return store.Content{}, ctx.Err()
 	}
@@ -161,7 +161,7 @@ func (c *Cache) check(ctx context.Context, route route, repository, tag string, 
 	}
 	switch {
 	case err != nil:
-		route.checks.Add(tagKey{repository, tag}, tagCheck{at: c.now(), err: err})
+		route.checks.Add(tagKey{repository, tag}, tagCheck{at: c.now(), failed: true})
 	case stored:
 		route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked})
 	}

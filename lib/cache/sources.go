@@ -29,6 +29,9 @@ const (
 	Anywhere Reach = ""
 	// Forwarded marks a follower's miss, which is not forwarded again.
 	Forwarded Reach = "forwarded"
+	// Confirming is Forwarded for a follower that has a value of the tag already. That may be newer
+	// than the leader's, so a tag which the leader cannot confirm is not found.
+	Confirming Reach = "confirming"
 	// Held asks for what is on the disk, and never causes a fetch.
 	Held Reach = "held"
 )
@@ -124,6 +127,15 @@ func (c *Cache) route(reach Reach, repository string) route {
 	return r
 }
 
+func (r route) confirming() route {
+	for i, h := range r.hops {
+		if h.reach == Forwarded {
+			r.hops[i].reach = Confirming
+		}
+	}
+	return r
+}
+
 func (r route) withPeers() route {
 	if r.peers != nil {
 		r.hops = append(slices.Clip(r.hops), *r.peers)
@@ -152,7 +164,7 @@ func ask[T any](ctx context.Context, r route, call func(context.Context, hop) (T
 		case !final && notFound(failure):
 			failure = err
 		}
-		if h.reach == Forwarded && silent(err) {
+		if h.reach != Anywhere && h.reach != Held && silent(err) {
 			r.leaderSilentAt.Store(r.now().UnixNano())
 		}
 	}

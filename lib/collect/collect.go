@@ -168,7 +168,7 @@ func (c *Collector) carryOut(ctx context.Context, plan retention.Plan) (result R
 	var disowned, doomed []store.Sighting
 	for _, verdict := range plan.Verdicts {
 		// An eviction that is spared at the last moment is no garbage.
-		if verdict.Disown && verdict.Reason != retention.Evicted {
+		if verdict.Disown && !verdict.Idle {
 			disowned = append(disowned, verdict.Sighting)
 		}
 		if verdict.Remove {

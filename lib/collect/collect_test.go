@@ -185,6 +185,35 @@ func files(t *testing.T, path string) (names []string) {
 	return names
 }
 
+func TestFilledReleaseGoesThoughTheCollectionItselfReadsIt(t *testing.T) {
+	s := newSite(t, store.Options{})
+	old, deployed := newRelease(t, 1, 1), newRelease(t, 2, 1)
+	for _, r := range []release{old, deployed} {
+		r.carrier.Copy(t, s.Store, repo, r.version)
+		for _, img := range r.images {
+			img.Copy(t, s.Store, repo, "")
+		}
+	}
+	s.clock.Advance(time.Minute)
+	result := s.collect(on(deployed, deployed))
+	assert.Equal(t, []string{old.version}, result.RemovedVersions)
+	assert.Equal(t, 13, result.RemovedBlobs)
+	deployed.requireWhole(s)
+}
+
+func TestImageThatIsPulledDuringItsEvictionStays(t *testing.T) {
+	s := newSite(t, store.Options{Limits: store.Limits{Budget: 105 * kib}})
+	img := storetest.New("a", storetest.Bytes("a", 100*kib)).Copy(t, s.Store, app, "v1")
+	s.clock.Advance(time.Hour)
+	plan, err := s.Plan(t.Context(), retention.Needs{Refetchable: true})
+	require.NoError(t, err)
+	require.Equal(t, retention.Evicted, plan.Verdicts[0].Reason)
+	require.True(t, s.holds(img, app, "v1"))
+	removed, err := s.Remove(t.Context(), []store.Sighting{plan.Verdicts[0].Sighting})
+	require.NoError(t, err)
+	assert.Empty(t, removed)
+}
+
 func TestImageThatOutlivesItsReleaseGoesWhenItsUseEnds(t *testing.T) {
 	s := newSite(t, store.Options{})
 	old, deployed := newRelease(t, 1, 1).push(s), newRelease(t, 2, 1).push(s)

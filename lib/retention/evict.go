@@ -40,7 +40,7 @@ func (d decision) evict() (freed int64) {
 		}
 		for _, n := range victim.parts {
 			if n.holders--; n.holders == 0 {
-				n.Remove, n.Reason = true, Evicted
+				n.Remove, n.Reason, n.Idle = true, Evicted, true
 				release(n)
 			}
 		}

@@ -82,7 +82,7 @@ func (x *exchange) answer() (err error) {
 		return oci.Errorf(oci.Unsupported, "this listener only serves reads; push to the published endpoint")
 	}
 	switch x.reach = cache.Reach(x.header(cache.ReachHeader)); x.reach {
-	case cache.Anywhere, cache.Forwarded, cache.Held:
+	case cache.Anywhere, cache.Forwarded, cache.Confirming, cache.Held:
 	default:
 		return oci.Errorf(oci.Unsupported, "unknown %s %.40q", cache.ReachHeader, x.reach).WithStatus(http.StatusBadRequest)
 	}
@@ -199,7 +199,9 @@ func (x *exchange) fail(err error) {
 	reply := x.reply(err)
 	gone := x.r.Context().Err() != nil
 	if !gone && (reply.Status >= http.StatusInternalServerError || x.event.Status != 0) {
-		x.opts.Log.Warn("request failed", "listener", x.event.Listener, "method", x.r.Method, "path", x.req.Path(), "error", err)
+		x.failures.Do(func() {
+			x.opts.Log.Warn("request failed", "listener", x.event.Listener, "method", x.r.Method, "path", x.req.Path(), "error", err)
+		})
 	}
 	if x.event.Status != 0 {
 		x.event.Broken = true

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"example.com/registry/lib/cache"
 	"example.com/registry/lib/oci"
 	"example.com/registry/lib/store"
@@ -90,6 +92,8 @@ type Event struct {
 type Server struct {
 	opts    Options
 	buffers connBuffers
+	// failures keeps an outage of the upstream from flooding the log. Observe hears of them all.
+	failures rate.Sometimes
 
 	configuring sync.Mutex
 	settings    atomic.Pointer[settings]
@@ -109,7 +113,7 @@ func New(opts Options) *Server {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	s := &Server{opts: opts, buffers: newConnBuffers()}
+	s := &Server{opts: opts, buffers: newConnBuffers(), failures: rate.Sometimes{First: 20, Interval: time.Second}}
 	s.settings.Store(&settings{})
 	return s
 }

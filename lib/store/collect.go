@@ -26,6 +26,8 @@ type Sighting struct {
 	Image      Image
 	// Tags are all that pointed at it.
 	Tags []TagRecord
+	// Idle says that the image goes only because nobody pulls it.
+	Idle bool
 }
 
 // Protected reports whether a pusher wrote or checked a manifest too recently for it to be collected.
@@ -59,7 +61,7 @@ func (s *Store) Disown(images []Sighting) error {
 }
 
 // Remove removes images with their tags, on this replica alone, and returns those that it did
-// remove. It spares one that has changed or is protected, a cached one that has been pulled since,
+// remove. It spares one that has changed or is protected, an idle one that has been pulled since,
 // and whatever belongs to a manifest that stays. Sweep frees the blobs.
 func (s *Store) Remove(ctx context.Context, images []Sighting) (removed []Sighting, err error) {
 	// Each pass frees the children and referrers of what the last one removed.
@@ -87,7 +89,7 @@ func (s *Store) removeBatch(batch []Sighting) (gone, spared []Sighting, err erro
 	now := s.now().UTC()
 	for _, seen := range batch {
 		img, repo := s.unchanged(seen), s.index.lookup(seen.Repository)
-		if img == nil || s.Protected(img.ManifestRecord) || !img.Pushed && img.usedAt.Load() != seen.Image.UsedAt.Unix() ||
+		if img == nil || s.Protected(img.ManifestRecord) || seen.Idle && img.usedAt.Load() != seen.Image.UsedAt.Unix() ||
 			repo.parents[img.Digest] > 0 || img.content != nil && repo.manifests[img.content.Subject] != nil {
 			spared = append(spared, seen)
 			continue

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -140,9 +138,23 @@ func (f *flight) leave(pull bool) {
 	case f.ended:
 		f.closeFile()
 	case f.pulled:
-		f.linger = time.AfterFunc(FlightLinger, f.cancel)
+		f.linger = time.AfterFunc(FlightLinger, func() {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			if f.users == 0 {
+				f.retire()
+			}
+		})
 	default:
-		f.cancel()
+		f.retire()
+	}
+}
+
+// retire stops the download and lets nobody else join it. The caller holds the table's lock.
+func (f *flight) retire() {
+	f.cancel()
+	if active := f.store.flights.active; active[f.digest] == f {
+		delete(active, f.digest)
 	}
 }
 
@@ -177,78 +189,11 @@ func (f *flight) await(ctx context.Context, ready func(flightState) bool) (fligh
 	}
 }
 
-func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
-	s := f.store
-	blob, err := s.stage()
-	if err != nil {
-		return err
-	}
-	body, size, err := source(ctx)
-	if err != nil {
-		blob.close()
-		return err
-	}
-	defer closeRead(body)
-	if err := blob.expect(ctx, size); err != nil {
-		blob.close()
-		return err
-	}
-	defer blob.unlink()
-	f.change(func() { f.blob, f.size = blob, size })
-
-	buffer := s.buffers.Get()
-	defer s.buffers.Put(buffer)
-	for {
-		n, readErr := body.Read(*buffer)
-		if size >= 0 && blob.size+int64(n) > size {
-			return oci.Errorf(oci.UpstreamFailed, "the source sent more than the %d bytes of %s", size, f.digest)
-		}
-		if n > 0 {
-			if err := blob.write(ctx, (*buffer)[:n]); err != nil {
-				return err
-			}
-			f.change(func() { f.written = blob.size })
-		}
-		if ended(readErr) {
-			break
-		}
-		if readErr != nil {
-			return readErr
-		}
-		if pace != nil && f.pulls.Load() == 0 {
-			if err := pace(ctx, n); err != nil {
-				return err
-			}
-		}
-	}
-	if err := blob.verify(f.digest); err != nil {
-		return wrongBytes(body, err)
-	}
-	if size >= 0 && blob.size != size {
-		return oci.Errorf(oci.UpstreamFailed, "the source stated %d bytes for %s, which has %d", size, f.digest, blob.size)
-	}
-	return blob.place(f.digest, func() error {
-		if s.index.named[f.digest] == 0 {
-			s.claim(f.digest)
-		}
-		return s.link(f.repository, f.digest)
-	})
-}
-
-// wrongBytes words a mismatch as the source's fault, not the client's.
-func wrongBytes(body io.Reader, mismatch error) error {
-	if source, ok := body.(interface{ Discredit() }); ok {
-		source.Discredit()
-	}
-	return oci.Errorf(oci.UpstreamFailed, "the source sent wrong bytes: %v", mismatch)
-}
-
 func (f *flight) finish(err error) {
-	f.cancel()
 	t := &f.store.flights
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.active, f.digest)
+	f.retire()
 	f.ended = true
 	f.change(func() { f.done, f.err = true, err })
 	if f.linger != nil {
@@ -256,36 +201,5 @@ func (f *flight) finish(err error) {
 	}
 	if f.users == 0 {
 		f.closeFile()
-	}
-}
-
-// Fetch makes the repository hold a blob, for a fill or for replication. A blob held under another
-// repository is linked, one that is on its way is waited for, and only otherwise is source opened.
-// It reports whether this call downloaded it. pace may be nil, and is not applied while a pull
-// waits for the blob.
-func (s *Store) Fetch(ctx context.Context, repository string, dgst digest.Digest, source Source, pace Pace) (downloaded bool, err error) {
-	for {
-		if _, err := s.Link(repository, dgst); !errors.Is(err, ErrNotFound) {
-			return downloaded, err
-		}
-		if downloaded {
-			return false, fmt.Errorf("blob %s was removed as soon as it was stored: %w", dgst, ErrNotFound)
-		}
-		f, started, err := s.board(repository, dgst, source, pace, false)
-		if err != nil {
-			return false, err
-		}
-		if f == nil {
-			continue
-		}
-		state, err := f.await(ctx, func(flightState) bool { return false })
-		f.leave(false)
-		// Another caller's source may fail where ours would not.
-		if err == nil && started {
-			downloaded, err = true, state.err
-		}
-		if err != nil {
-			return false, err
-		}
 	}
 }

@@ -173,6 +173,10 @@ func (a *space) measure() (Usage, error) {
 		Capacity:  int64(stat.Blocks) * stat.Frsize,
 		Dedicated: a.dedicated,
 	}
+	if stat.Files > 0 && stat.Ffree == 0 {
+		// Blocks are of no use without inodes.
+		usage.Free = 0
+	}
 	usage.Reserve = DefaultReserve(usage.Capacity, a.dedicated)
 	if a.limits.Reserve != nil {
 		usage.Reserve = *a.limits.Reserve

@@ -62,24 +62,23 @@ func newColdUpstream(t *testing.T, size int) *coldUpstream {
 
 // stampede has each client resolve the tag and then read the layer, all at once.
 func (u *coldUpstream) stampede(t *testing.T, clients, pid int, target fixture.Target) bench.Sample {
-	p, firstBytes := newPuller(t, target), make([]float64, clients)
+	p, firstBytes := newPuller(t, target), [2][]float64{make([]float64, clients), make([]float64, clients)}
 	u.downloads.Store(0)
 	began := time.Now()
 	cpu := bench.CPUDuring(t, pid, func() {
 		bench.Parallel(t, clients, clients, func(i int) error {
-			var firstByte time.Time
-			for _, wanted := range []object{manifestOf(u.image, "", "v1"), layerOf(u.image, "")} {
-				var err error
-				if firstByte, err = p.get(wanted.path, wanted.size); err != nil {
+			for step, wanted := range []object{manifestOf(u.image, "", "v1"), layerOf(u.image, "")} {
+				firstByte, err := p.get(wanted.path, wanted.size)
+				if err != nil {
 					return err
 				}
+				firstBytes[step][i] = firstByte.Sub(began).Seconds()
 			}
-			firstBytes[i] = firstByte.Sub(began).Seconds()
 			return nil
 		})
 	})
 	return bench.Sample{
-		"first byte s": bench.Median(firstBytes), "all done s": time.Since(began).Seconds(), "CPU s": cpu.Seconds(),
+		"manifest s": bench.Median(firstBytes[0]), "first byte s": bench.Median(firstBytes[1]), "all done s": time.Since(began).Seconds(), "CPU s": cpu.Seconds(),
 		"downloads": float64(u.downloads.Load()), "peak MB": bench.PeakMB(t, pid),
 	}
 }
