@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
+	"example.com/registry/lib/cache"
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/oci"
@@ -77,17 +78,24 @@ func (b *Batch) image(ctx context.Context, source *Source, repository string, dg
 func (b *Batch) tag(ctx context.Context, source *Source, repository, tag string) error {
 	if known, ok := b.store.Tag(Stored(repository), tag); ok {
 		var current digest.Digest
+		asking := ctx
+		if source.Leader {
+			// Its last known value may be older than ours, so only one that the upstream confirms counts.
+			asking = upstream.WithHeader(ctx, cache.Confirming.Header())
+		}
 		err := b.request(ctx, source, repository, func(from upstream.Source, name string) error {
-			descriptor, err := from.Resolve(ctx, name, tag)
+			descriptor, err := from.Resolve(asking, name, tag)
 			current = descriptor.Digest
 			return err
 		})
+		// An image whose tag has left the source may still be there by its digest.
+		if current == known.Digest || errors.Is(err, upstream.ErrNotFound) {
+			return b.Image(ctx, source, repository, known.Digest)
+		}
 		if err != nil {
 			return err
 		}
-		if current == known.Digest {
-			return b.Image(ctx, source, repository, current)
-		}
+		return b.tagAs(ctx, source, imageset.Ref{Repository: repository, Tag: tag}, current)
 	}
 	body, err := b.manifest(ctx, source, repository, tag)
 	if err != nil {

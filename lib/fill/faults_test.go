@@ -2,6 +2,7 @@ package fill
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -10,10 +11,15 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"example.com/registry/lib/cache"
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/store"
+	"example.com/registry/lib/upstream"
+	"example.com/registry/tests/process"
+	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
 )
 
@@ -127,4 +133,29 @@ func TestIndexesNestedTooDeepAreRefused(t *testing.T) {
 	}
 	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
 	assert.ErrorContains(t, f.await(failing).Err, "nested more than 8 deep")
+}
+
+func TestLeaderMovesATagOnlyWhenTheUpstreamConfirmsIt(t *testing.T) {
+	t.Parallel()
+	up, leader := newRegistry(t), newRegistry(t)
+	leader.Cache.SetSources(cache.Sources{Upstream: replica.Group(t, up.endpoint)})
+	storetest.New("older").Copy(t, leader.Store, Stored("app"), "v1")
+	up.refuse("/", http.StatusServiceUnavailable)
+	client, err := upstream.New(leader.endpoint, upstream.Options{Header: cache.Forwarded.Header()})
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	origin, tags := &Source{Registry: client, Leader: true}, []imageset.Ref{{Repository: "app", Tag: "v1"}}
+	f := run(t, store.Options{}, Plan{Set: "a"}, Sources{})
+	ours := storetest.New("newer").Copy(t, f.store, Stored("app"), "v1")
+
+	require.True(t, f.refresh(t.Context(), tags, origin))
+	assert.NoError(t, ours.Read(t.Context(), f.store, Stored("app"), "v1"))
+
+	newest := storetest.New("newest").Push(t, up.Store, Stored("app"), "v1")
+	up.setFault(nil)
+	leader.Cache.SetSources(cache.Sources{Upstream: replica.Group(t, up.endpoint)})
+	require.NoError(t, process.Poll(t.Context(), func(ctx context.Context) error {
+		f.refresh(ctx, tags, origin)
+		return newest.Read(ctx, f.store, Stored("app"), "v1")
+	}))
 }

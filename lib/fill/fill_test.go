@@ -51,7 +51,7 @@ func TestFillFetchesEachPartOnceAndNothingAfterARestart(t *testing.T) {
 	f = run(t, store.Options{Path: f.path}, plan, sources)
 	f.await(func(r Report) bool { return r.Full && r.Total == 20 })
 	require.NoError(t, moved.Read(t.Context(), f.store, Stored("app"), "v1"))
-	assert.Len(t, up.asked("sha256:"), len(moved.Blobs), "only the moved tag's image is asked for")
+	assert.Len(t, up.asked("sha256:"), 1+len(moved.Blobs), "only the moved tag's image is asked for")
 	assert.Empty(t, vendor.asked("sha256:"))
 }
 

@@ -43,6 +43,8 @@ type Plan struct {
 // Source is a registry to copy from.
 type Source struct {
 	Registry upstream.Source
+	// Leader says that Registry is the leader, which answers for the upstream.
+	Leader bool
 	// Mounts are other registries, by the repository that each one's path stands for.
 	Mounts map[string]upstream.Source
 }

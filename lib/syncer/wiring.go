@@ -111,7 +111,7 @@ func (s *Syncer) rewire() {
 	if next.leading {
 		copies.Origin = copyFrom(outside)
 	} else if next.throughLeader {
-		copies.Origin = copyFrom(fill.Source{Registry: group(copyPatience, s.clients.forwarded[next.leader])})
+		copies.Origin = copyFrom(fill.Source{Registry: group(copyPatience, s.clients.forwarded[next.leader]), Leader: true})
 	}
 
 	if next.missKey = fmt.Sprint(misses); next.missKey != last.missKey {
