@@ -13,8 +13,8 @@ func CleanImage(typed string) (string, error) {
 		image = rest
 	}
 	name, dgst, pinned := strings.Cut(image, "@")
-	if strings.ContainsAny(dgst, "/@.") {
-		return "", errors.New("the image has a user name or a password in it: leave that out")
+	if pinned && (strings.ContainsAny(dgst, "/@.") || !strings.HasPrefix(strings.ToLower(dgst), "sha")) {
+		return "", errors.New("only a digest may follow @ in an image; leave out any user name and password")
 	}
 	if host, path, found := strings.Cut(name, "/"); found && strings.ContainsAny(host, ".:") {
 		name = strings.ToLower(host) + "/" + path

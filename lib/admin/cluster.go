@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -133,15 +134,13 @@ func (c *Cluster) rendered(ctx context.Context, wanted settings.Settings) (bool,
 	if json.Unmarshal(data[platform.StateKey], &state) != nil {
 		return false, fmt.Errorf("the Secret %s is unreadable", platform.StateSecret)
 	}
-	has, hasErr := json.Marshal(state.Settings)
-	wants, wantsErr := json.Marshal(wanted)
-	pending, selectorErr := labels.Parse("owner=helm,name=" + platform.Module + ",status in (pending-install,pending-upgrade)")
-	if err := errors.Join(hasErr, wantsErr, selectorErr); err != nil {
+	pending, err := labels.Parse("owner=helm,name=" + platform.Module + ",status in (pending-install,pending-upgrade)")
+	if err != nil {
 		return false, err
 	}
 	releases := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
 	err = c.API.List(ctx, releases, client.InNamespace(platform.Namespace), client.MatchingLabelsSelector{Selector: pending})
-	return state.Stage == lifecycle.Active && string(has) == string(wants) && len(releases.Items) == 0, err
+	return state.Stage == lifecycle.Active && equality.Semantic.DeepEqual(state.Settings, wanted) && len(releases.Items) == 0, err
 }
 
 func (c *Cluster) secret(ctx context.Context, name string) (map[string][]byte, error) {

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -161,10 +162,13 @@ func readIndex(ctx context.Context, file *File) ([]v1.Descriptor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !utf8.Valid(body) {
+		return nil, fmt.Errorf("%w: %s is not in UTF-8", ErrDamaged, file)
+	}
 	var index v1.Index
 	// No digest covers this file, so an editor may have saved it.
 	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\ufeff")), &index); err != nil {
-		return nil, fmt.Errorf("%w: %s is not an index in UTF-8 JSON: %w", ErrDamaged, file, err)
+		return nil, fmt.Errorf("%w: %s is not an index in JSON: %w", ErrDamaged, file, err)
 	}
 	if index.SchemaVersion != 2 {
 		return nil, fmt.Errorf("%w: %s has schemaVersion %d, not 2", ErrDamaged, file, index.SchemaVersion)

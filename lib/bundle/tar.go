@@ -83,7 +83,8 @@ func checkEnd(name string, rest *io.SectionReader) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("read %s: %w", name, err)
-	case len(tail) < 2*blockSize:
+	// What is not zero here is the header of a long name, with no entry after it.
+	case len(tail) < 2*blockSize || tail[0] != 0:
 		return fmt.Errorf("%w: %s lacks the mark that ends a tar", ErrTruncated, name)
 	case len(tail) > maxPadding || len(bytes.Trim(tail, "\x00")) > 0:
 		return fmt.Errorf("%w: %s has zeros where a header should be, %d bytes before its end", ErrDamaged, name, rest.Size())

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ type result struct {
 func run(t *testing.T, kubeconfig, stdin string, args ...string) result {
 	var stdout, stderr strings.Builder
 	streams := genericiooptions.IOStreams{In: strings.NewReader(stdin), Out: &stdout, ErrOut: &stderr}
-	code := cli.Run(t.Context(), "v1.0.0", append(args, "--kubeconfig="+kubeconfig), streams)
+	code := cli.Run(t.Context(), "v1.0.0", slices.Insert(args, 1, "--kubeconfig="+kubeconfig), streams)
 	return result{code, stdout.String(), stderr.String()}
 }
 
@@ -50,6 +51,17 @@ func TestBadInputIsRefusedBeforeTheClusterIsAsked(t *testing.T) {
 		{"", []string{"node-config", "--containerd=v3"}, "use v1 or v2"},
 		{"", []string{"node-config", "--containerd=V1", "--immutable"}, "has containerd v2"},
 		{"", []string{"node-config", "--configured=a b"}, "neither a host name"},
+		{"", []string{"status", "-o", "wide"}, "use json or yaml"},
+		{"", []string{"explain"}, "accepts 1 arg"},
+		{"", []string{"explain", "registry.test/Team/App"}, "must be lowercase"},
+		{"", []string{"wait", "--for=ready"}, "use converged, replicated or air-gap"},
+		{"", []string{"images", "list"}, "unknown command"},
+		{"", []string{"gc", "--dry-run", "--cancel"}, "[cancel dry-run]"},
+		{"", []string{"publish", "d8", "mirror"}, "put -- before"},
+		{"", []string{"publish", "--port=70000"}, "out of range"},
+		{"", []string{"bundle", "psuh"}, "unknown command"},
+		{"", []string{"bundle", "inspect", absent}, "no such file"},
+		{"", []string{"bundle", "push", absent, "--parallel=0"}, "from 1 to 32"},
 	} {
 		run(t, absent, test.stdin, test.args...).assertRefused(t, test.cause)
 	}

@@ -5,18 +5,22 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/discovery"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"example.com/registry/lib/admin"
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/install"
 )
@@ -36,26 +40,44 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	}
 	s.kubeFlags.AddFlags(root.PersistentFlags())
 	root.AddCommand(installCommand(s), uninstallCommand(s), nodeConfigCommand(s), migrateStorageCommand(s))
+	root.AddCommand(statusCommand(s), explainCommand(s), waitCommand(s), imagesCommand(s), gcCommand(s), publishCommand(s), bundleCommand(s))
+	completeFlag(root, "context", s.completeContexts)
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	if err := root.ExecuteContext(ctx); err != nil {
+	err := root.ExecuteContext(ctx)
+	if code, told := errors.AsType[exitCode](err); told {
+		return int(code)
+	} else if err != nil {
 		s.say("error: " + err.Error())
 		return 1
 	}
 	return 0
 }
 
+// exitCode ends a command that has said all that there is to say.
+type exitCode int
+
+// foundProblem is for a command that worked, and found something wrong in the cluster.
+const foundProblem exitCode = 2
+
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
+
 // session is what all commands share.
 type session struct {
 	genericiooptions.IOStreams
 	version   string
 	kubeFlags *genericclioptions.ConfigFlags
+	saying    sync.Mutex
 }
 
 // say writes progress. If standard error fails there is nowhere left to report it.
-func (s *session) say(line string) { _, _ = fmt.Fprintln(s.ErrOut, line) }
+func (s *session) say(line string) {
+	s.saying.Lock()
+	defer s.saying.Unlock()
+	_, _ = fmt.Fprintln(s.ErrOut, printers.EscapeTerminal(line))
+}
 
 func (s *session) restConfig() (*rest.Config, error) {
 	config, err := s.kubeFlags.ToRESTConfig()
@@ -79,6 +101,29 @@ func (s *session) cluster() (client.Client, error) {
 		return nil, err
 	}
 	return client.New(config, client.Options{Scheme: scheme})
+}
+
+func (s *session) admin() (*admin.Cluster, error) {
+	cluster, err := s.cluster()
+	if err != nil {
+		return nil, err
+	}
+	config, err := s.restConfig()
+	return &admin.Cluster{API: cluster, Config: config, Say: s.say}, err
+}
+
+// withStore runs something on a session with the replicas.
+func (s *session) withStore(ctx context.Context, run func(*admin.Store) error) error {
+	cluster, err := s.admin()
+	if err != nil {
+		return err
+	}
+	store, err := cluster.OpenStore(ctx)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return run(store)
 }
 
 func (s *session) installer() (*install.Installer, error) {

@@ -186,8 +186,8 @@ func (e *explainer) judgeFailure() {
 	e.Verdict = Failing
 	blamed, found := e.first(func(s Source) bool { return !s.Replica && s.Outcome != trace.NotFound })
 	_, outside := e.first(func(s Source) bool { return !s.Replica })
-	if _, lacking := e.first(func(s Source) bool { return s.Outcome == trace.NotFound }); !found && !lacking {
-		blamed, found = e.first(func(Source) bool { return true })
+	if !found && !outside {
+		blamed, found = e.first(func(s Source) bool { return s.Outcome != trace.NotFound })
 	}
 	who := fmt.Sprintf("The %s at %s", blamed.Name, blamed.Host)
 	switch {
@@ -196,6 +196,9 @@ func (e *explainer) judgeFailure() {
 	case !found:
 		e.Summary = "The store does not hold this image, and the cluster is air-gapped"
 		e.Advice = "Check the repository and the tag, or bring it in with `kubectl registry bundle push`"
+	case blamed.Replica:
+		e.Summary = fmt.Sprintf("%s is %s, and no other serves the image: %s", who, strings.ToLower(string(blamed.Outcome)), blamed.Detail)
+		e.Advice = "Bring that replica back; `kubectl registry images` shows what the others hold"
 	case blamed.Outcome == trace.Denied && e.Way == route.ToOrigin:
 		e.Verdict, e.Summary = Unknown, who+" refuses the module's credentials for this repository, so the pod's own pull secret decides"
 	case blamed.Outcome == trace.Denied:

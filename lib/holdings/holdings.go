@@ -18,6 +18,8 @@ const (
 	Path = "/replication/v1/holdings"
 	// RemovalPath takes a POST of a RemovalRequest on the leader, and answers with a Removal.
 	RemovalPath = "/replication/v1/removals"
+	// PushEndPath takes an empty POST from a pusher that is done, so that a collection need not wait for it.
+	PushEndPath = "/replication/v1/push-end"
 )
 
 // Image is a manifest in a repository below the primary's path.

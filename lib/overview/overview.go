@@ -5,6 +5,7 @@ package overview
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -93,6 +94,19 @@ type Operation struct {
 // OperationOf returns what is shown of an operation.
 func OperationOf(op v1alpha1.RegistryOperation) *Operation {
 	return &Operation{Name: op.Name, Cause: op.Spec.Cause, RegistryOperationStatus: op.Status}
+}
+
+// String gives the phase of the operation and of each replica's part.
+func (o Operation) String() string {
+	parts := []string{o.Name + ": " + cmp.Or(string(o.Phase), "not accepted yet")}
+	for _, replica := range o.Replicas {
+		part := replica.Node + " " + string(replica.Phase)
+		if replica.Phase == v1alpha1.ReplicaWaiting {
+			part += " (" + replica.Reason + ")"
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Active returns the oldest operation that has not ended, or nil.

@@ -68,6 +68,7 @@ type Store struct {
 	uploads    uploadTable
 	flights    flightTable
 	lastPush   atomic.Int64
+	endedPush  atomic.Int64
 	stagedSeq  atomic.Uint64
 
 	// files orders the creation and removal of a blob's file, by the first byte of its digest.
@@ -234,7 +235,12 @@ func (s *Store) LastPush() time.Time {
 }
 
 // Pushing reports whether a push is in progress. The protocol has no end marker: see PushQuiet.
-func (s *Store) Pushing() bool { return s.now().Sub(s.LastPush()) < s.pushQuiet }
+func (s *Store) Pushing() bool {
+	return s.lastPush.Load() != s.endedPush.Load() && s.now().Sub(s.LastPush()) < s.pushQuiet
+}
+
+// EndPush is for a pusher that can say that it is done. The next request of any pusher counts as before.
+func (s *Store) EndPush() { s.endedPush.Store(s.lastPush.Load()) }
 
 func (s *Store) notePush() { s.lastPush.Store(s.now().UnixNano()) }
 

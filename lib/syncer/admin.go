@@ -25,6 +25,10 @@ func (s *Syncer) addAdministration(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+holdings.Path, func(w http.ResponseWriter, r *http.Request) {
 		sendJSON(w, s.holdings(r.Context()))
 	})
+	mux.HandleFunc("POST "+holdings.PushEndPath, func(w http.ResponseWriter, _ *http.Request) {
+		s.store.EndPush()
+		sendJSON(w, struct{}{})
+	})
 	mux.HandleFunc("POST "+holdings.RemovalPath, func(w http.ResponseWriter, r *http.Request) {
 		var request holdings.RemovalRequest
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRemovalRequest)).Decode(&request); err != nil {

@@ -1,0 +1,70 @@
+package explain_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"example.com/registry/lib/explain"
+	"example.com/registry/lib/overview"
+	"example.com/registry/lib/route"
+	"example.com/registry/lib/trace"
+)
+
+func TestParseImage(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("ab", 32)
+	for typed, want := range map[string]trace.Question{
+		"nginx":                                     {Host: "docker.io", Repository: "library/nginx", Reference: "latest"},
+		"\ufeff \"R.Test:5000/a/b:V1\"\r\n":         {Host: "r.test:5000", Repository: "a/b", Reference: "V1"},
+		"“https://r.test/a:1”":                      {Host: "r.test", Repository: "a", Reference: "1"},
+		"docker-pullable://r.test/a@" + digest:      {Host: "r.test", Repository: "a", Reference: digest},
+		"[::1]:5000/a:1@" + strings.ToUpper(digest): {Host: "[::1]:5000", Repository: "a", Reference: digest},
+	} {
+		image, err := explain.ParseImage(typed)
+		require.NoError(t, err, typed)
+		assert.Equal(t, want, image.Question)
+	}
+	for _, typed := range []string{"", "r.test/a/", "r.test/a b", "https://user:hunter2@r.test/a", "user:hunter2@localhost", "user:p@hunter2@r.test/a", "r.test/" + strings.Repeat("a", 300)} {
+		_, err := explain.ParseImage(typed)
+		require.Error(t, err, typed)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	type outcomes = []trace.Outcome
+	for _, test := range []struct {
+		way               route.Way
+		replicas, outside outcomes
+		agentErr          error
+		verdict           explain.Verdict
+		summary           string
+	}{
+		{route.ToPrimary, outcomes{trace.Unreachable, trace.Held}, outcomes{trace.Denied}, nil, explain.Pullable, "The replica serves"},
+		{route.ToPrimary, nil, outcomes{trace.Unreachable, trace.Available}, nil, explain.Pullable, "The mirror serves"},
+		{route.ToPrimary, outcomes{trace.Unreachable}, outcomes{trace.Denied}, nil, explain.Failing, "The upstream at outside refuses the credentials"},
+		{route.ToPrimary, outcomes{trace.Unreachable}, outcomes{trace.NotFound}, nil, explain.Failing, "No source has this image"},
+		{route.ToPrimary, outcomes{trace.NotFound}, outcomes{trace.RateLimited}, nil, explain.Failing, "limiting the rate"},
+		{route.ToPrimary, outcomes{trace.NotFound, trace.NotFound}, nil, nil, explain.Failing, "does not hold this image"},
+		// The replica that is away may be the one that has it.
+		{route.ToPrimary, outcomes{trace.NotFound, trace.Unreachable}, nil, nil, explain.Failing, "The replica at inside is unreachable"},
+		{route.ToPrimary, outcomes{trace.NotFound}, outcomes{trace.NotAsked}, errors.New("down"), explain.Unknown, "could not be asked"},
+		{route.ToRoute, nil, outcomes{trace.Untrusted}, nil, explain.Failing, "The registry at outside has a certificate"},
+		{route.ToOrigin, nil, outcomes{trace.Denied}, nil, explain.Unknown, "the pod's own pull secret decides"},
+		{route.Nowhere, nil, nil, nil, explain.NotRouted, "no part in this pull"},
+	} {
+		seen := explain.Seen{Trace: trace.Trace{Way: test.way}, AgentErr: test.agentErr}
+		for _, outcome := range test.replicas {
+			seen.Trace.Sources = append(seen.Trace.Sources, trace.Answer{Host: "inside", Replica: true, Outcome: outcome})
+		}
+		for _, outcome := range test.outside {
+			seen.Trace.Sources = append(seen.Trace.Sources, trace.Answer{Host: "outside", Outcome: outcome})
+		}
+		explanation := explain.Of(overview.Observed{}, seen)
+		assert.Equal(t, test.verdict, explanation.Verdict, test.summary)
+		assert.Contains(t, explanation.Summary, test.summary)
+	}
+}
