@@ -47,17 +47,17 @@ func (s *Store) unchanged(seen Sighting) *image {
 // Disown records that the index or release which names each image is about to go (see LostTag).
 // A collection does this first, so that if it is cut short the next one knows what is left to do.
 func (s *Store) Disown(images []Sighting) error {
-	s.write.Lock()
-	defer s.write.Unlock()
-	var entries []entry
-	for _, seen := range images {
-		if img := s.unchanged(seen); img != nil && !img.LostTag {
-			e := img.entry(seen.Repository)
-			e.Manifest.LostTag = true
-			entries = append(entries, e)
+	return s.change(func() error {
+		var entries []entry
+		for _, seen := range images {
+			if img := s.unchanged(seen); img != nil && !img.LostTag {
+				e := img.entry(seen.Repository)
+				e.Manifest.LostTag = true
+				entries = append(entries, e)
+			}
 		}
-	}
-	return s.commit(entries)
+		return s.commit(entries)
+	})
 }
 
 // Remove removes images with their tags, on this replica alone, and returns those that it did
@@ -71,8 +71,11 @@ func (s *Store) Remove(ctx context.Context, images []Sighting) (removed []Sighti
 			if err := ctx.Err(); err != nil {
 				return removed, err
 			}
-			gone, rest, err := s.removeBatch(batch)
-			if err != nil {
+			var gone, rest []Sighting
+			if err := s.change(func() (err error) {
+				gone, rest, err = s.removeBatch(batch)
+				return err
+			}); err != nil {
 				return removed, err
 			}
 			removed, spared = append(removed, gone...), append(spared, rest...)
@@ -83,8 +86,6 @@ func (s *Store) Remove(ctx context.Context, images []Sighting) (removed []Sighti
 }
 
 func (s *Store) removeBatch(batch []Sighting) (gone, spared []Sighting, err error) {
-	s.write.Lock()
-	defer s.write.Unlock()
 	var entries []entry
 	now := s.now().UTC()
 	for _, seen := range batch {
@@ -125,7 +126,7 @@ func (s *Store) Sweep(ctx context.Context) (swept Swept, err error) {
 	var failure error
 	note := func(err error) {
 		if failure == nil {
-			failure = s.space.explain(err)
+			failure = err
 		}
 	}
 	for dgst, repositories := range stale {
@@ -189,18 +190,18 @@ func (s *Store) awaited(dgst digest.Digest) bool {
 	return s.recent(s.index.checked[dgst]) || s.recent(s.index.claimed[dgst])
 }
 
-func (s *Store) sweepLinks(dgst digest.Digest, repositories []string) (err error) {
-	s.write.Lock()
-	defer s.write.Unlock()
-	if s.awaited(dgst) {
-		return nil
-	}
-	for _, name := range repositories {
-		if s.index.named[dgst] == 0 || s.index.namedBy(name, dgst) == "" {
-			err = errors.Join(err, s.unlinkLayer(name, dgst))
+func (s *Store) sweepLinks(dgst digest.Digest, repositories []string) error {
+	return s.change(func() error {
+		if s.awaited(dgst) {
+			return nil
 		}
-	}
-	return err
+		for _, name := range repositories {
+			if s.index.named[dgst] == 0 || s.index.namedBy(name, dgst) == "" {
+				s.unlink(name, dgst)
+			}
+		}
+		return nil
+	})
 }
 
 // sweepBlob returns the blob's size, or -1 if it stays.
@@ -235,8 +236,7 @@ func (s *Store) sweepBlob(dgst digest.Digest) (int64, error) {
 
 // pruneRepositories removes the directories of repositories that hold nothing.
 func (s *Store) pruneRepositories() {
-	s.write.Lock()
-	defer s.write.Unlock()
+	defer s.quiesce()()
 	for name, repo := range s.index.repositories {
 		if len(repo.manifests)+len(repo.layers) > 0 {
 			continue

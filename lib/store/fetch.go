@@ -92,11 +92,12 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 	if size >= 0 && blob.size != size {
 		return oci.Errorf(oci.UpstreamFailed, "the source stated %d bytes for %s, which has %d", size, f.digest, blob.size)
 	}
-	return blob.place(f.digest, func() error {
+	return blob.place(f.digest, s.changeLater, func() error {
 		if s.index.named[f.digest] == 0 {
 			s.claim(f.digest)
 		}
-		return s.link(f.repository, f.digest)
+		s.link(f.repository, f.digest)
+		return nil
 	})
 }
 

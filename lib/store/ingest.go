@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
@@ -96,9 +97,9 @@ func checkSum(sum hash.Hash, want digest.Digest) error {
 }
 
 // place verifies the blob, makes it durable in the tree and adds it to the index, replacing any
-// copy there, which may be damaged. adopt runs under the same hold of the write lock, so that no
-// collection sees the blob before it is protected.
-func (b *staged) place(dgst digest.Digest, adopt func() error) error {
+// copy there, which may be damaged. adopt runs inside the same change (Store.change or
+// Store.changeLater), so that no collection sees the blob before it is protected.
+func (b *staged) place(dgst digest.Digest, change func(func() error) error, adopt func() error) error {
 	s := b.store
 	if err := b.verify(dgst); err != nil {
 		return err
@@ -108,7 +109,8 @@ func (b *staged) place(dgst digest.Digest, adopt func() error) error {
 	}
 	lock := s.fileLock(dgst)
 	lock.Lock()
-	defer lock.Unlock()
+	unlock := sync.OnceFunc(lock.Unlock)
+	defer unlock()
 	dir := s.paths.blobDir(dgst)
 	if err := makeDurableDirectory(dir); err != nil {
 		return s.space.explain(err)
@@ -117,18 +119,18 @@ func (b *staged) place(dgst digest.Digest, adopt func() error) error {
 		return s.space.explain(err)
 	}
 	b.placed = true
-	synced := syncDirectory(dir)
-
-	s.write.Lock()
-	defer s.write.Unlock()
-	s.update(func() { s.index.addBlob(dgst, b.size) })
-	s.measure()
-	s.space.accepted(b.size)
-	b.release()
-	if synced != nil {
-		return s.space.explain(synced)
-	}
-	return s.space.explain(adopt())
+	synced := s.space.explain(syncDirectory(dir))
+	return change(func() error {
+		s.update(func() { s.index.addBlob(dgst, b.size) })
+		unlock()
+		s.measure()
+		s.space.accepted(b.size)
+		b.release()
+		if synced != nil {
+			return synced
+		}
+		return adopt()
+	})
 }
 
 func (b *staged) release() {
@@ -168,20 +170,6 @@ func fill(r io.Reader, buffer []byte) (n int, err error) {
 // ended reports a reader's clean end. An error that wraps io.EOF is a connection that broke.
 func ended(err error) bool { return err == io.EOF }
 
-// link gives a repository a blob that the store holds. The caller holds s.write.
-func (s *Store) link(repository string, dgst digest.Digest) error {
-	if _, linked := s.index.lookup(repository).layers[dgst]; linked {
-		return nil
-	}
-	if err := writeLink(s.paths.layerDir(repository, dgst), dgst); err != nil {
-		return s.space.explain(err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.index.ensure(repository).layers[dgst] = struct{}{}
-	return nil
-}
-
 // claim keeps a blob until the manifest that a copy is about to store names it. The caller holds s.write.
 func (s *Store) claim(dgst digest.Digest) {
 	s.mu.Lock()
@@ -199,27 +187,30 @@ func (s *Store) protect(dgst digest.Digest) {
 // Link gives a repository a blob that the store holds under any other, and keeps it from being
 // collected until a manifest names it. It returns the blob's size, or ErrNotFound.
 func (s *Store) Link(repository string, dgst digest.Digest) (int64, error) {
-	return s.withHeldBlob(repository, dgst, func() error {
+	return s.withHeldBlob(repository, dgst, s.changeLater, func() error {
 		s.claim(dgst)
-		return s.link(repository, dgst)
+		s.link(repository, dgst)
+		return nil
 	})
 }
 
-// withHeldBlob calls use under the write lock if the blob's file is on the disk.
-func (s *Store) withHeldBlob(repository string, dgst digest.Digest, use func() error) (int64, error) {
+// withHeldBlob calls use inside change if the blob's file is on the disk.
+func (s *Store) withHeldBlob(repository string, dgst digest.Digest, change func(func() error) error, use func() error) (size int64, err error) {
 	if err := checkNames(repository, dgst); err != nil {
 		return 0, err
 	}
 	if err := s.checkFile(dgst); err != nil {
 		return 0, err
 	}
-	s.write.Lock()
-	defer s.write.Unlock()
-	b, held := s.index.blobs[dgst]
-	if !held {
-		return 0, ErrNotFound
-	}
-	return b.size, use()
+	err = change(func() error {
+		b, held := s.index.blobs[dgst]
+		if !held {
+			return ErrNotFound
+		}
+		size = b.size
+		return use()
+	})
+	return size, err
 }
 
 // OutOfRoom reports whether err is a lack of room, after which a pull can still be streamed.

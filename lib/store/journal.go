@@ -100,8 +100,8 @@ func (j *journal) replay(visit func(entry)) (unreadable int, err error) {
 	}
 }
 
-// append survives the death of the process; with sync, that of the machine too.
-func (j *journal) append(entries []entry, sync bool) error {
+// append survives the death of the process; to survive that of the machine, the file must be synced.
+func (j *journal) append(entries []entry) error {
 	var lines bytes.Buffer
 	if j.torn {
 		lines.WriteByte('\n')
@@ -117,10 +117,8 @@ func (j *journal) append(entries []entry, sync bool) error {
 		j.keepHeadroom(j.size + int64(n))
 	}
 	j.size += int64(n)
-	if j.torn = err != nil; err != nil || !sync {
-		return err
-	}
-	return os.NewSyscallError("sync the journal", unix.Fdatasync(int(j.file.Fd())))
+	j.torn = err != nil
+	return err
 }
 
 func (j *journal) keepHeadroom(size int64) {

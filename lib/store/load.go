@@ -11,15 +11,18 @@ import (
 	"example.com/registry/lib/manifest"
 )
 
-type tagKey struct{ repository, tag string }
+type tagValue struct {
+	repository, tag string
+	digest          digest.Digest
+}
 
 // loader merges the journal with the tree. The journal says what the tree should hold, and the tree
 // is repaired to match; whatever else the tree holds was put there by distribution, and is adopted.
 type loader struct {
 	scanner
 	store *Store
-	// previous has the value that each tag had before its last journalled change.
-	previous map[tagKey]digest.Digest
+	// previous has the values that journalled changes replaced, and that the tree may still have.
+	previous map[tagValue]bool
 	// unfinished has the manifests whose last journalled change is a removal.
 	unfinished map[string][]digest.Digest
 	// repairs gathers failures to write, which must not keep a store from serving.
@@ -31,7 +34,7 @@ func (s *Store) load() error {
 	l := &loader{
 		scanner:    scanner{paths: s.paths, index: newIndex(), repositories: map[string]*found{}},
 		store:      s,
-		previous:   map[tagKey]digest.Digest{},
+		previous:   map[tagValue]bool{},
 		unfinished: map[string][]digest.Digest{},
 	}
 	x := l.index
@@ -67,6 +70,10 @@ func (s *Store) load() error {
 	s.measure()
 	if s.treeBehind = l.repairs != nil; s.treeBehind {
 		s.log.Warn("cannot repair the store's tree", "error", l.repairs)
+		// Only the journal as it is tells what is left to repair.
+		if s.journal.reopen() == nil {
+			return nil
+		}
 	}
 	if err := s.compact(); err != nil {
 		s.log.Warn("cannot rewrite the journal", "error", errors.Join(err, s.journal.reopen()))
@@ -80,7 +87,7 @@ func (l *loader) replay(e entry) {
 		l.index.id = e.ID
 		l.index.see(e.Latest)
 	case e.Tag != nil:
-		l.previous[tagKey{e.Repository, e.Tag.Name}] = e.Previous
+		l.previous[tagValue{e.Repository, e.Tag.Name, e.Previous}] = true
 	case e.Manifest != nil && e.Manifest.Removed:
 		l.unfinished[e.Repository] = append(l.unfinished[e.Repository], e.Manifest.Digest)
 	}
@@ -155,7 +162,7 @@ func (l *loader) mergeTags(name string, repo *repository) {
 	tree := l.repository(name)
 	for tag, target := range tree.tags {
 		record, known := repo.tags[tag]
-		interrupted := target != "" && l.previous[tagKey{name, tag}] == target
+		interrupted := target != "" && l.previous[tagValue{name, tag, target}]
 		switch {
 		case known && (record.Digest == target || interrupted):
 		case interrupted:

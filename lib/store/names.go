@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/opencontainers/go-digest"
 
@@ -69,8 +68,8 @@ func (s *Store) PutManifest(ctx context.Context, repository, tag string, body []
 	name := func() error { return s.name(repository, tag, dgst, content, arrival) }
 	// Bytes that are there and intact are not written again, so that a full store can still be tagged.
 	if s.Verify(ctx, dgst, nil) == nil {
-		if _, err := s.withHeldBlob(repository, dgst, name); !errors.Is(err, ErrNotFound) {
-			return dgst, s.space.explain(err)
+		if _, err := s.withHeldBlob(repository, dgst, s.change, name); !errors.Is(err, ErrNotFound) {
+			return dgst, err
 		}
 	}
 	blob, err := s.stage()
@@ -81,7 +80,7 @@ func (s *Store) PutManifest(ctx context.Context, repository, tag string, body []
 	if err := blob.write(ctx, body); err != nil {
 		return "", err
 	}
-	return dgst, blob.place(dgst, name)
+	return dgst, blob.place(dgst, s.change, name)
 }
 
 // checkReferences returns an error unless all that a manifest names is held.
@@ -126,9 +125,7 @@ func (s *Store) name(repository, tag string, dgst digest.Digest, content *manife
 	}
 	for _, ref := range content.Blobs {
 		if x.holds(ref.Digest) {
-			if err := s.link(repository, ref.Digest); err != nil {
-				return err
-			}
+			s.link(repository, ref.Digest)
 		}
 	}
 	repo, stamp := x.lookup(repository), s.nextStamp()
@@ -177,54 +174,6 @@ func (s *Store) tagEntry(repository string, record TagRecord) entry {
 	return entry{Repository: repository, Tag: &record, Previous: s.index.lookup(repository).tags[record.Name].Digest}
 }
 
-// commit changes names. Once the journal has the entries they are in effect, even if the tree then
-// cannot be written; Maintain or the next Open completes it. The caller holds s.write.
-func (s *Store) commit(entries []entry) error {
-	if len(entries) == 0 {
-		return nil
-	}
-	if err := s.record(entries, true); err != nil {
-		return s.space.explain(err)
-	}
-	var err error
-	for _, e := range entries {
-		if err = s.project(e); err != nil {
-			s.treeBehind = true
-			break
-		}
-	}
-	s.update(func() {
-		for _, e := range entries {
-			s.index.apply(e)
-		}
-	})
-	return s.space.explain(err)
-}
-
-// project writes an entry into the tree, which the index still describes.
-func (s *Store) project(e entry) error {
-	if record := e.Manifest; record != nil {
-		dir := s.paths.revisionDir(e.Repository, record.Digest)
-		if record.Removed {
-			return removeLeaf(dir, "link")
-		}
-		if s.index.lookup(e.Repository).manifests[record.Digest] != nil {
-			return nil
-		}
-		return writeLink(dir, record.Digest)
-	}
-	dir := s.paths.tagDir(e.Repository, e.Tag.Name)
-	switch {
-	case e.Tag.Removed:
-		return errors.Join(removeLeaf(dir+"/current", "link"), os.RemoveAll(dir))
-	case e.Previous == e.Tag.Digest:
-		return nil
-	case e.Previous == "":
-		return errors.Join(makeDirectory(dir), writeLink(dir+"/current", e.Tag.Digest))
-	}
-	return replaceLink(dir+"/current", e.Tag.Digest)
-}
-
 // CheckManifest answers a pusher who asks whether an image must be sent. An image that is not
 // whole on this disk is not found, so that pushing it again repairs it. One that is found counts
 // as pushed from then on, with the tag asked for, since the pusher will skip it.
@@ -237,19 +186,21 @@ func (s *Store) CheckManifest(repository, tag string, dgst digest.Digest) (Conte
 	if err := s.Whole(repository, found.Digest); err != nil {
 		return Content{}, err
 	}
-	s.write.Lock()
-	defer s.write.Unlock()
-	if !s.index.whole(repository, found.Digest) {
-		return Content{}, fmt.Errorf("%s was just removed: %w", found.Digest, ErrNotFound)
+	return found, s.change(func() error { return s.promote(repository, tag, found.Digest) })
+}
+
+func (s *Store) promote(repository, tag string, dgst digest.Digest) error {
+	if !s.index.whole(repository, dgst) {
+		return fmt.Errorf("%s was just removed: %w", dgst, ErrNotFound)
 	}
 	stamp := s.nextStamp()
-	images, _ := s.index.descend(repository, found.Digest)
+	images, _ := s.index.descend(repository, dgst)
 	entries := s.asPushed(repository, images, stamp)
 	if tag != "" {
-		if s.index.lookup(repository).tags[tag].Digest != found.Digest {
-			return Content{}, fmt.Errorf("%s was just moved: %w", tag, ErrNotFound)
+		if s.index.lookup(repository).tags[tag].Digest != dgst {
+			return fmt.Errorf("%s was just moved: %w", tag, ErrNotFound)
 		}
-		entries = append(entries, s.tagEntry(repository, TagRecord{Name: tag, Digest: found.Digest, State: State{Stamp: stamp, Pushed: true}}))
+		entries = append(entries, s.tagEntry(repository, TagRecord{Name: tag, Digest: dgst, State: State{Stamp: stamp, Pushed: true}}))
 	}
-	return found, s.commit(entries)
+	return s.commit(entries)
 }

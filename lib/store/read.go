@@ -69,11 +69,8 @@ func (s *Store) BlobSize(repository string, dgst digest.Digest) (int64, error) {
 	case !owed:
 		return 0, ErrNotFound
 	}
-	return s.withHeldBlob(repository, dgst, func() error {
-		// Without the link the blob is still served, by this slower way.
-		if err := s.link(repository, dgst); err != nil {
-			s.log.Warn("cannot link a blob", "repository", repository, "digest", dgst, "error", err)
-		}
+	return s.withHeldBlob(repository, dgst, s.changeLater, func() error {
+		s.link(repository, dgst)
 		return nil
 	})
 }

@@ -76,6 +76,7 @@ func TestCrashBetweenTheJournalAndTheTree(t *testing.T) {
 	deleted := storetest.New("deleted").Push(t, s, repo, "deleted")
 	next := storetest.New("new").Copy(t, s, repo, "")
 	crashed := crashCopy(t, path)
+	storetest.New("deleted").Copy(t, s, repo, "moved")
 	next.Copy(t, s, repo, "moved")
 	require.NoError(t, s.DeleteManifest(repo, deleted.Digest))
 	journal, err := os.ReadFile(journalFile(path))
@@ -227,4 +228,25 @@ func TestFillReplacesALayerThatWasCutShortBeforeTheStart(t *testing.T) {
 	s = storetest.Open(t, store.Options{Path: path})
 	img.Copy(t, s, repo, "v1")
 	assert.NoError(t, img.Read(t.Context(), s, repo, "v1"))
+}
+
+func TestTreeThatCouldNotBeWrittenCatchesUp(t *testing.T) {
+	path := t.TempDir()
+	s := storetest.Open(t, store.Options{Path: path})
+	storetest.New("old").Copy(t, s, repo, "v1")
+	// A file where the tag's directory belongs makes the write fail, even for root.
+	current := filepath.Dir(tagLink(path, "v1"))
+	require.NoError(t, os.Rename(current, current+".away"))
+	require.NoError(t, os.WriteFile(current, nil, 0o644))
+	next := storetest.New("new")
+	require.Error(t, next.Put(t.Context(), s, repo, "v1", store.Copied))
+	require.NoError(t, s.Maintain())
+
+	require.NoError(t, os.Remove(current))
+	require.NoError(t, os.Rename(current+".away", current))
+	require.NoError(t, s.Maintain())
+	link, err := os.ReadFile(tagLink(path, "v1"))
+	require.NoError(t, err)
+	assert.EqualValues(t, next.Digest, link, "the old value is not taken for another program's write")
+	assert.False(t, tagOf(t, s, "v1").Pushed)
 }

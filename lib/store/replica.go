@@ -49,19 +49,19 @@ func (s *Store) ApplyManifest(repository string, record ManifestRecord) error {
 	if err := checkNames(repository, record.Digest); err != nil {
 		return err
 	}
-	s.write.Lock()
-	defer s.write.Unlock()
-	switch {
-	case !s.index.wantsManifest(repository, record):
-		return nil
-	case record.Removed:
-		return s.commit(s.manifestRemoval(repository, record.Digest, record.Stamp))
-	case !s.index.whole(repository, record.Digest):
-		return errNotWhole(repository, record.Digest)
-	}
-	e := s.index.servable(repository, record.Digest).entry(repository)
-	*e.Manifest = record
-	return s.commit([]entry{e})
+	return s.change(func() error {
+		switch {
+		case !s.index.wantsManifest(repository, record):
+			return nil
+		case record.Removed:
+			return s.commit(s.manifestRemoval(repository, record.Digest, record.Stamp))
+		case !s.index.whole(repository, record.Digest):
+			return errNotWhole(repository, record.Digest)
+		}
+		e := s.index.servable(repository, record.Digest).entry(repository)
+		*e.Manifest = record
+		return s.commit([]entry{e})
+	})
 }
 
 // ApplyTag takes over a peer's record, with its stamp, if it wins; otherwise it does nothing.
@@ -70,17 +70,17 @@ func (s *Store) ApplyTag(repository string, record TagRecord) error {
 	if !(entry{Repository: repository, Tag: &record}).valid() {
 		return oci.Errorf(oci.NameInvalid, "invalid record of tag %.270q in %.270q", record.Name, repository)
 	}
-	s.write.Lock()
-	defer s.write.Unlock()
-	switch {
-	case !s.index.wantsTag(repository, record):
-		return nil
-	case record.Removed:
-		record.State = removal(record.Stamp)
-	case !s.index.whole(repository, record.Digest):
-		return errNotWhole(repository, record.Digest)
-	}
-	return s.commit([]entry{s.tagEntry(repository, record)})
+	return s.change(func() error {
+		switch {
+		case !s.index.wantsTag(repository, record):
+			return nil
+		case record.Removed:
+			record.State = removal(record.Stamp)
+		case !s.index.whole(repository, record.Digest):
+			return errNotWhole(repository, record.Digest)
+		}
+		return s.commit([]entry{s.tagEntry(repository, record)})
+	})
 }
 
 func errNotWhole(repository string, dgst digest.Digest) error {
@@ -89,22 +89,22 @@ func errNotWhole(repository string, dgst digest.Digest) error {
 
 // DeleteTag removes a tag, on every replica in time.
 func (s *Store) DeleteTag(repository, tag string) error {
-	s.write.Lock()
-	defer s.write.Unlock()
-	if _, known := s.index.lookup(repository).tags[tag]; !known {
-		return ErrNotFound
-	}
-	return s.commit([]entry{s.tagEntry(repository, TagRecord{Name: tag, State: removal(s.nextStamp())})})
+	return s.change(func() error {
+		if _, known := s.index.lookup(repository).tags[tag]; !known {
+			return ErrNotFound
+		}
+		return s.commit([]entry{s.tagEntry(repository, TagRecord{Name: tag, State: removal(s.nextStamp())})})
+	})
 }
 
 // DeleteManifest removes a manifest and its tags, on every replica in time. A collection frees its blobs.
 func (s *Store) DeleteManifest(repository string, dgst digest.Digest) error {
-	s.write.Lock()
-	defer s.write.Unlock()
-	if s.index.lookup(repository).manifests[dgst] == nil {
-		return ErrNotFound
-	}
-	return s.commit(s.manifestRemoval(repository, dgst, s.nextStamp()))
+	return s.change(func() error {
+		if s.index.lookup(repository).manifests[dgst] == nil {
+			return ErrNotFound
+		}
+		return s.commit(s.manifestRemoval(repository, dgst, s.nextStamp()))
+	})
 }
 
 // manifestRemoval takes the tags first, so that none is ever left dangling.
@@ -120,23 +120,14 @@ func (s *Store) manifestRemoval(repository string, dgst digest.Digest, stamp Sta
 
 // DeleteBlob takes a blob out of a repository, unless one of its manifests names it.
 func (s *Store) DeleteBlob(repository string, dgst digest.Digest) error {
-	s.write.Lock()
-	defer s.write.Unlock()
-	if _, linked := s.index.linked(repository, dgst); !linked {
-		return ErrNotFound
-	}
-	if user := s.index.namedBy(repository, dgst); user != "" {
-		return oci.Errorf(oci.Unsupported, "%s is part of manifest %s; delete that first", dgst, user)
-	}
-	return s.unlinkLayer(repository, dgst)
-}
-
-func (s *Store) unlinkLayer(repository string, dgst digest.Digest) error {
-	if err := removeLeaf(s.paths.layerDir(repository, dgst), "link"); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.index.lookup(repository).layers, dgst)
-	return nil
+	return s.change(func() error {
+		if _, linked := s.index.linked(repository, dgst); !linked {
+			return ErrNotFound
+		}
+		if user := s.index.namedBy(repository, dgst); user != "" {
+			return oci.Errorf(oci.Unsupported, "%s is part of manifest %s; delete that first", dgst, user)
+		}
+		s.unlink(repository, dgst)
+		return nil
+	})
 }

@@ -88,11 +88,11 @@ func (s *Store) note(entries ...entry) error {
 		s.index.apply(e)
 	}
 	s.mu.Unlock()
-	return s.record(entries, false)
+	return s.record(entries)
 }
 
 // record appends to the journal, first creating it if that has not been possible so far.
-func (s *Store) record(entries []entry, sync bool) error {
+func (s *Store) record(entries []entry) error {
 	if s.closed {
 		return errClosed()
 	}
@@ -106,5 +106,5 @@ func (s *Store) record(entries []entry, sync bool) error {
 		// The tree may have gone with it.
 		s.treeBehind = true
 	}
-	return s.journal.append(entries, sync)
+	return s.journal.append(entries)
 }

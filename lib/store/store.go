@@ -2,8 +2,8 @@
 // the format cannot say: whether an image was pushed or merely cached, and the order of tag writes.
 //
 // Bytes enter by one path (ingest.go), whether they are pushed, filled, replicated or pulled
-// through. Names (manifests and tags) change by one path too (commit, in names.go): a synced
-// journal first, then the tree, then the index in memory, which is all that reads consult.
+// through. Names (manifests and tags) change by one path too (commit.go): the journal and the
+// index in memory, which is all that reads consult, and once the journal is synced, the tree.
 //
 // Repository names are whole, such as "system/deckhouse/modules/console". Errors that a client
 // caused are of type *oci.Error.
@@ -74,9 +74,13 @@ type Store struct {
 	// files orders the creation and removal of a blob's file, by the first byte of its digest.
 	files [256]sync.Mutex
 
-	// write admits one change at a time. Its holder may read the index without mu, and may wait for the disk.
+	// flush is held by whoever does a batch's work on disk, for all who wait for it.
+	flush sync.Mutex
+
+	// write admits one change at a time. Its holder may read the index without mu.
 	write   sync.Mutex
 	journal *journal
+	owed    *batch
 	term    uint64
 	closed  bool
 	// treeBehind says that a change reached the journal but not the tree.
@@ -102,6 +106,7 @@ func Open(opts Options) (*Store, error) {
 		protection: opts.Protection,
 		pushQuiet:  cmp.Or(opts.PushQuiet, PushQuiet),
 		reading:    readBuffers{narrow: oci.Buffers{Size: NarrowBuffer}},
+		owed:       &batch{},
 		small:      newSmallCache(),
 		changed:    make(chan struct{}),
 	}
@@ -168,8 +173,7 @@ func (s *Store) Run(ctx context.Context) {
 // the disk again if the store was wiped while running.
 func (s *Store) Maintain() error {
 	s.expireUploads()
-	s.write.Lock()
-	defer s.write.Unlock()
+	defer s.quiesce()()
 	if s.closed {
 		return nil
 	}
@@ -178,8 +182,10 @@ func (s *Store) Maintain() error {
 			return err
 		}
 		// What is known goes to disk first, in case only the journal was lost.
-		if err := s.compact(); err != nil {
-			return err
+		if s.journal.lost() {
+			if err := s.compact(); err != nil {
+				return err
+			}
 		}
 		return s.load()
 	}
@@ -195,8 +201,7 @@ func (s *Store) Close() error {
 	for _, upload := range s.uploads.all() {
 		upload.Cancel()
 	}
-	s.write.Lock()
-	defer s.write.Unlock()
+	defer s.quiesce()()
 	if s.closed {
 		return nil
 	}

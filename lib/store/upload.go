@@ -157,9 +157,10 @@ func (u *Upload) Commit(dgst digest.Digest) error {
 		return err
 	}
 	u.store.notePush()
-	return u.blob.place(dgst, func() error {
+	return u.blob.place(dgst, u.store.change, func() error {
 		u.store.protect(dgst)
-		return u.store.link(u.repository, dgst)
+		u.store.link(u.repository, dgst)
+		return nil
 	})
 }
 
@@ -215,11 +216,12 @@ func (s *Store) CheckBlob(repository string, dgst digest.Digest) (int64, error) 
 // one lacks it.
 func (s *Store) Mount(repository, from string, dgst digest.Digest) (int64, error) {
 	s.notePush()
-	return s.withHeldBlob(repository, dgst, func() error {
+	return s.withHeldBlob(repository, dgst, s.change, func() error {
 		if _, linked := s.index.linked(from, dgst); !linked {
 			return ErrNotFound
 		}
 		s.protect(dgst)
-		return s.link(repository, dgst)
+		s.link(repository, dgst)
+		return nil
 	})
 }
