@@ -9,7 +9,7 @@ WHICH := go run ./tests/tools/which
 # The packages that have tests under a build tag.
 tagged = $(sort $(dir $(shell grep -rlE '^//go:build .*\b$(1)\b' --include='*_test.go' --exclude-dir='.?*' .)))
 
-.PHONY: build images run test test-unit test-race test-integration test-cluster bench generate check-generated lint clean
+.PHONY: build images install dist run test test-unit test-race test-integration test-cluster bench generate check-generated lint clean
 .NOTPARALLEL:
 
 build:
@@ -21,6 +21,17 @@ ARCH ?= amd64,arm64
 images:
 	go run ./tools/images --version='$(VERSION)' --arch='$(ARCH)' --push='$(REGISTRY)'
 	go build -ldflags='-s -w -X main.version=$(VERSION)' -o dist/kubectl-registry ./images/kubectl-registry
+
+# Puts the plugin and its completion into PREFIX/bin.
+PREFIX ?= $(HOME)/.local
+install:
+	go build -ldflags='-s -w -X main.version=$(VERSION)' -o '$(PREFIX)/bin/kubectl-registry' ./images/kubectl-registry
+	cp images/kubectl-registry/kubectl_complete-registry '$(PREFIX)/bin/'
+
+# Adds the plugin's packages, the chart and their checksums to what images wrote.
+PLATFORMS ?= linux/amd64,linux/arm64,darwin/amd64,darwin/arm64
+dist: images
+	go run ./tools/dist --version='$(VERSION)' --platforms='$(PLATFORMS)'
 
 # UPSTREAM=https://host/path replaces the sample upstream. exec, so that a signal sent to make reaches the cluster.
 run:
@@ -51,8 +62,9 @@ bench:
 
 generate:
 	"$$($(WHICH) controller-gen)" object crd paths=./lib/api/... output:crd:dir=crds
+	go run ./tools/resourcedocs
 
-GENERATED = find crds lib/api -type f -exec cksum {} + | sort
+GENERATED = find crds lib/api docs/resources.md -type f -exec cksum {} + | sort
 check-generated:
 	@before="$$($(GENERATED))" && $(MAKE) --no-print-directory generate && \
 		{ [ "$$before" = "$$($(GENERATED))" ] || { echo 'Generated files were out of date; commit what make generate wrote.' >&2; exit 1; }; }

@@ -5,7 +5,7 @@ import "embed"
 
 // Chart holds what addon-operator reads from a module's directory.
 //
-//go:embed Chart.yaml module.yaml values.yaml openapi all:templates
+//go:embed Chart.yaml module.yaml values.yaml openapi monitoring all:templates
 var Chart embed.FS
 
 // CRDs holds the five CustomResourceDefinitions under crds/.

@@ -1,4 +1,5 @@
-// Command registry-agent serves a node's image pulls. "install" and "clean" put it on a node and take it off.
+// Command registry-agent serves a node's image pulls. "install" and "clean" put it on a node and take it off,
+// and "metrics" publishes the metrics of the node's programs.
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/registry/lib/agent"
+	"example.com/registry/lib/metricsgate"
 	"example.com/registry/lib/nodeinstall"
 )
 
@@ -44,8 +46,8 @@ func run(ctx context.Context, logger *slog.Logger, args []string) error {
 		command, args = args[0], args[1:]
 	}
 	config := nodeinstall.Config{Config: agent.Config{Logger: logger}}
-	flags := pflag.NewFlagSet("registry-agent [serve|install|clean]", pflag.ContinueOnError)
-	start := nodeinstall.Install
+	flags := pflag.NewFlagSet("registry-agent [serve|install|clean|metrics]", pflag.ContinueOnError)
+	start, validate := nodeinstall.Install, func() error { return config.Validate() }
 	switch command {
 	case "serve":
 		config.Config.AddFlags(flags)
@@ -55,8 +57,13 @@ func run(ctx context.Context, logger *slog.Logger, args []string) error {
 	case "clean":
 		config.AddFlags(flags)
 		start = nodeinstall.Clean
+	case "metrics":
+		var gate metricsgate.Config
+		gate.AddFlags(flags)
+		validate = func() error { return nil }
+		start = func(ctx context.Context, _ nodeinstall.Config) error { return metricsgate.Run(ctx, gate, logger) }
 	default:
-		return fmt.Errorf("unknown command %q: use serve, install or clean", command)
+		return fmt.Errorf("unknown command %q: use serve, install, clean or metrics", command)
 	}
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -64,7 +71,7 @@ func run(ctx context.Context, logger *slog.Logger, args []string) error {
 	if flags.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	if err := config.Validate(); err != nil {
+	if err := validate(); err != nil {
 		return err
 	}
 	logger.Info("starting", "command", command, "version", version)

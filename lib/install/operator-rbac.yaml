@@ -114,6 +114,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, delete]
+  - apiGroups: [apps]
+    resources: [daemonsets/prometheus-metrics]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

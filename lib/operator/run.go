@@ -150,13 +150,18 @@ func (p *process) handler(ready func() bool) http.Handler {
 	return mux
 }
 
-// runHooks runs addon-operator until ctx ends, or until one of Deckhouse's kinds comes or goes.
+// runHooks runs addon-operator until ctx ends, or until one of Deckhouse's or Prometheus's kinds comes or goes.
 func (p *process) runHooks(ctx context.Context, settings *moduleConfig) error {
 	optional := hook.OptionalKinds(p.hooks)
+	if settings != nil {
+		optional = append(optional, monitoringKinds()...)
+	}
 	var served []kube.Ref
-	err := p.retry(ctx, "discover Deckhouse's kinds", func() (err error) {
-		served, err = p.api.Served(ctx, optional)
-		return err
+	err := p.retry(ctx, "discover the optional kinds", func() (err error) {
+		if served, err = p.api.Served(ctx, optional); err != nil || settings == nil {
+			return err
+		}
+		return p.forgetRemovedKinds(served)
 	})
 	if err != nil {
 		return err
@@ -168,7 +173,7 @@ func (p *process) runHooks(ctx context.Context, settings *moduleConfig) error {
 	p.Log.Info("started", "role", p.name)
 	return wait.PollUntilContextCancel(ctx, retryInterval, false, func(ctx context.Context) (bool, error) {
 		if now, err := p.api.Served(ctx, optional); err == nil && !slices.Equal(now, served) {
-			return false, fmt.Errorf("%w: Deckhouse's kinds have changed", ErrRestart)
+			return false, fmt.Errorf("%w: the optional kinds have changed", ErrRestart)
 		}
 		return false, nil
 	})

@@ -17,11 +17,13 @@ const (
 
 // Listening ports.
 const (
-	AgentPort        = 5001
-	AgentMetricsPort = 4286
-	StoreReadPort    = 4281
-	StoreWritePort   = 4283
-	StoreMetricsPort = 4284
+	AgentPort           = 5001
+	AgentMetricsPort    = 4286
+	StoreReadPort       = 4281
+	StoreWritePort      = 4283
+	StoreMetricsPort    = 4284
+	MetricsGatePort     = 4285
+	OperatorMetricsPort = 4287
 )
 
 // Accounts of the store.
@@ -70,6 +72,7 @@ const (
 	AgentWorkload      = "registry-agent"
 	InstallerWorkload  = "registry-agent-installer"
 	CleanerWorkload    = "registry-agent-cleaner"
+	MetricsWorkload    = "registry-metrics"
 	// SyncerContainer is the container of StoreWorkload that runs the syncer.
 	SyncerContainer = "syncer"
 )

@@ -59,7 +59,7 @@ func newMetrics(s *Syncer) *metrics {
 	gauge("filling", "1 while anything is being copied.", func() float64 { return oneIf(s.Filling()) })
 	with.NewCounterFunc(counter("cache_hits_total", "Manifests and blobs served from disk."), func() float64 { return float64(s.cache.Stats().Hits) })
 	with.NewCounterFunc(counter("cache_misses_total", "Those asked of another source."), func() float64 { return float64(s.cache.Stats().Misses) })
-	return &metrics{
+	m := &metrics{
 		registry:    registry,
 		requests:    with.NewCounterVec(counter("requests_total", "Requests answered."), []string{"listener", "kind", "code"}),
 		sentBytes:   with.NewCounter(counter("sent_bytes_total", "Bytes of manifests, blobs and listings sent.")),
@@ -68,6 +68,11 @@ func newMetrics(s *Syncer) *metrics {
 		scrubbed:    with.NewCounterVec(counter("scrub_blobs_total", "Blobs that the scrub checked, found damaged, and repaired."), []string{"result"}),
 		sweptAt:     with.NewGauge(prometheus.GaugeOpts{Name: "scrub_finished_timestamp_seconds", Help: "End of the last sweep."}),
 	}
+	// From zero, so that what the first sweep finds shows as a rise.
+	for _, result := range []string{"checked", "damaged", "repaired"} {
+		m.scrubbed.WithLabelValues(result)
+	}
+	return m
 }
 
 func oneIf(condition bool) float64 {

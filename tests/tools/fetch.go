@@ -13,6 +13,7 @@ const (
 	kubernetesVersion    = "1.34.3"
 	etcdVersion          = "3.4.16"
 	golangciLintVersion  = "2.12.2"
+	prometheusVersion    = "2.34.0"
 	controllerGenVersion = "v0.19.0"
 	containerd2Version   = "v2.2.10"
 	setupEnvtestVersion  = "v0.24.1"
@@ -85,6 +86,34 @@ func FindDebian(ctx context.Context, program, debianPackage string) (string, err
 		return "", err
 	}
 	return lookSystemPath(program)
+}
+
+// unpackDebian takes a program from the packages that a pattern matches, without installing them: that would start
+// a service.
+func unpackDebian(ctx context.Context, program, pattern string) (string, error) {
+	if path, err := exec.LookPath(program); err == nil {
+		return path, nil
+	}
+	lock, err := cachePath("apt")
+	if err != nil {
+		return "", err
+	}
+	dir, err := installOnce(ctx, "debian-"+program, func(dir string) error {
+		return locked(ctx, lock, func() error {
+			if os.Geteuid() == 0 {
+				if err := aptGet(ctx, "update"); err != nil {
+					return err
+				}
+			}
+			const script = `mkdir "$1"; cd "$1"; apt-get download "$2"; for p in *.deb; do dpkg-deb -x "$p" .; rm "$p"; done`
+			_, err := output(exec.CommandContext(ctx, "sh", "-ec", script, "sh", dir, pattern))
+			return err
+		})
+	})
+	if err != nil {
+		return "", fmt.Errorf("%s is missing: put it on PATH. Fetching it from Debian failed: %w", program, err)
+	}
+	return filepath.Join(dir, "usr", "bin", program), nil
 }
 
 func aptGet(ctx context.Context, args ...string) error {

@@ -31,6 +31,7 @@ const (
 	KubeScheduler         Program = "kube-scheduler"
 	KubeProxy             Program = "kube-proxy"
 	GolangciLint          Program = "golangci-lint"
+	Prometheus            Program = "prometheus"
 )
 
 // Programs built from their Go modules.
@@ -52,6 +53,8 @@ const (
 	Nginx      Program = "nginx"
 	Nft        Program = "nft"
 	IP         Program = "ip"
+	// Promtool is missing from conda-forge's Prometheus.
+	Promtool Program = "promtool"
 	// CNIBridge lies in the directory that holds all CNI plugins.
 	CNIBridge Program = "/usr/lib/cni/bridge"
 )
@@ -77,6 +80,11 @@ func Find(ctx context.Context, program Program) (string, error) {
 		return fromConda(ctx, name, kubernetesPackages()...)
 	case GolangciLint:
 		return fromConda(ctx, name, "golangci-lint="+golangciLintVersion)
+	case Promtool:
+		// It has a package of its own from Debian 13 on.
+		return unpackDebian(ctx, name, "^(prometheus|promtool)$")
+	case Prometheus:
+		return fromConda(ctx, name, "prometheus="+prometheusVersion)
 	case Distribution:
 		return buildShared(ctx, name, "./tests/tools/distribution")
 	case Crane:
