@@ -32,7 +32,8 @@ type scene struct {
 	t   *testing.T
 	ctx context.Context
 	// stores are the read listeners, by node.
-	stores map[string]local.Endpoint
+	stores   map[string]local.Endpoint
+	releases map[int]fixture.Bundle
 }
 
 func (s *scene) eventually(check func(t *assert.CollectT)) {

@@ -28,26 +28,29 @@ import (
 // A release has ownImages that no other has, and two that all have. The budget is half a release above three.
 const (
 	ownImages   = 12
-	imageSize   = 128 << 10
+	imageSize   = 64 << 10
 	releaseSize = ownImages * imageSize
 	budget      = 3*releaseSize + releaseSize/2
 )
 
 func version(n int) string { return fmt.Sprintf("v1.%d.0", 7+n) }
 
-func release(n int) fixture.Bundle {
-	return fixture.Release(version(n), fixture.Components{Images: ownImages + 2, Unchanged: 2, ImageSize: imageSize})
+func (s *scene) release(n int) fixture.Bundle {
+	if s.releases[n] == nil {
+		s.releases[n] = fixture.Release(version(n), fixture.Components{Images: ownImages + 2, Unchanged: 2, ImageSize: imageSize})
+	}
+	return s.releases[n]
 }
 
 // needed is the platform image and all that it lists.
-func needed(n int) fixture.Bundle { return release(n)[:3+ownImages] }
+func (s *scene) needed(n int) fixture.Bundle { return s.release(n)[:3+ownImages] }
 
 // own is what goes with a release.
-func own(n int) fixture.Bundle { return slices.Delete(needed(n), 1, 3) }
+func (s *scene) own(n int) fixture.Bundle { return slices.Concat(s.needed(n)[:1], s.needed(n)[3:]) }
 
 func TestFiveReleasesInRoomForThree(t *testing.T) {
 	started := time.Now()
-	s := &scene{t: t, ctx: t.Context(), stores: map[string]local.Endpoint{}}
+	s := &scene{t: t, ctx: t.Context(), stores: map[string]local.Endpoint{}, releases: map[int]fixture.Bundle{}}
 	s.Cluster = local.NewWith(t, local.Options{Args: map[string][]string{platform.SyncerContainer: {"--write-protection=1s", "--push-quiet=1s"}}})
 	require.NoError(t, s.Apply(s.ctx, fixture.DeckhouseCRDs()))
 	s.configure(true)
@@ -63,7 +66,7 @@ func TestFiveReleasesInRoomForThree(t *testing.T) {
 		if n == 4 {
 			s.configure(false)
 		}
-		s.push(release(n))
+		s.push(s.release(n))
 		before := s.measure()
 		s.deploy(n)
 		switch n {
@@ -78,7 +81,9 @@ func TestFiveReleasesInRoomForThree(t *testing.T) {
 			assert.LessOrEqual(t, before[node.Name].bytes, int64(budget))
 			assert.Less(t, s.measure()[node.Name].bytes, int64(budget-releaseSize), "there is room for the next release")
 			s.requireKept(node, n)
-			s.requireGone(node, n-2)
+			if n > 2 {
+				s.requireGone(node, n-2)
+			}
 		}
 	}
 	byModule := slices.DeleteFunc(s.operations(t), func(op v1alpha1.RegistryOperation) bool { return op.Spec.Cause == "" })
@@ -116,16 +121,16 @@ func (s *scene) deploy(n int) {
 func (s *scene) requireKept(node *kubelet.Kubelet, deployed int) {
 	s.t.Helper()
 	for n := max(1, deployed-1); n <= deployed; n++ {
-		for _, image := range needed(n) {
+		for _, image := range s.needed(n) {
 			require.FileExists(s.t, revision(node, image))
 		}
-		require.NoError(s.t, needed(n).Verify(s.ctx, s.stores[node.Name].Target()))
+		require.NoError(s.t, s.needed(n).Verify(s.ctx, s.stores[node.Name].Target()))
 	}
 }
 
 func (s *scene) requireGone(node *kubelet.Kubelet, n int) {
 	s.t.Helper()
-	for _, image := range own(n) {
+	for _, image := range s.own(n) {
 		require.NoFileExists(s.t, revision(node, image))
 	}
 }
@@ -172,7 +177,7 @@ func (s *scene) cancelThenFinish(n int) {
 	plan := s.plan(absent)
 	require.Equal(t, []string{version(n - 2)}, plan.RemovedVersions)
 	require.GreaterOrEqual(t, plan.ReclaimableBytes, int64(releaseSize))
-	require.FileExists(t, revision(absent, own(n - 2)[0]), "neither the canceled operation nor the plan removes anything")
+	require.FileExists(t, revision(absent, s.own(n - 2)[0]), "neither the canceled operation nor the plan removes anything")
 
 	op = s.startByHand()
 	s.awaitEnd(op, operation.ReasonCompleted)
@@ -208,7 +213,7 @@ func (s *scene) killThenFinish(n int) {
 		probe := client.RawPatch(types.MergePatchType, []byte(`{"status":{"message":"probe"}}`))
 		require.ErrorContains(t, s.Client.Status().Patch(s.ctx, &s.operations(t)[0], probe, client.DryRunAll), "withhold")
 	})
-	first, before := revision(victim, own(n - 2)[0]), s.measure()[victim.Name]
+	first, before := revision(victim, s.own(n - 2)[0]), s.measure()[victim.Name]
 	op := &v1alpha1.RegistryOperation{ObjectMeta: metav1.ObjectMeta{Name: "killed"}, Spec: v1alpha1.RegistryOperationSpec{Type: v1alpha1.OperationGarbageCollection}}
 	require.NoError(t, s.Client.Create(s.ctx, op))
 	require.Eventually(t, func() bool { _, err := os.Stat(first); return err != nil }, process.Patience, 200*time.Microsecond)
