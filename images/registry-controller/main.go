@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"example.com/registry/hooks/module"
 	"example.com/registry/lib/operator"
@@ -20,6 +21,7 @@ var version = "dev"
 
 func main() {
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	klog.SetSlogLogger(log)
 	// addon-operator changes both.
 	environment := os.Environ()
 	directory, _ := os.Getwd()

@@ -167,5 +167,5 @@ func upstreamReferenced(v View, _ v1alpha1.ReplicaStatus) string {
 	if v.Usage == nil {
 		return ""
 	}
-	return lackIf(v.Usage.Upstream.Count > 0, "%d platform objects still name the upstream: %s", v.Usage.Upstream.Count, v.Usage.Upstream)
+	return lackIf(v.Usage.Upstream.Count > 0, "Platform objects still name the upstream, %d in all: %s", v.Usage.Upstream.Count, v.Usage.Upstream)
 }

@@ -105,7 +105,7 @@ func Next(state State, wanted *settings.Settings, cluster Observed) (next State,
 		if len(dirty) == 0 || cluster.Forced && cluster.Now.Sub(state.Since) >= ForcedCleaning {
 			state.Stage = Off
 		} else {
-			waiting = fmt.Sprintf("Removal waits for the agent to be removed from %d nodes: %s", len(dirty), strings.Join(dirty[:min(len(dirty), 8)], ", "))
+			waiting = fmt.Sprintf("Removal waits for nodes to be cleaned, %d in all: %s", len(dirty), strings.Join(dirty[:min(len(dirty), 8)], ", "))
 		}
 	}
 	if state.Stage == Off {

@@ -21,6 +21,8 @@ import (
 	shellmetrics "github.com/flant/shell-operator/pkg/metrics"
 	"github.com/flant/shell-operator/pkg/task/queue"
 	"gopkg.in/alecthomas/kingpin.v2"
+	"k8s.io/klog/v2"
+	runtimelog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"example.com/registry"
 	"example.com/registry/hooks/hook"
@@ -44,6 +46,7 @@ func (p *process) startEngine(ctx context.Context, settings *moduleConfig) error
 	}
 	logger := log.NewLogger(log.WithOutput(os.Stderr), log.WithLevel(log.LevelError.Level()))
 	log.SetDefault(logger)
+	runtimelog.SetLogger(klog.Background())
 	shellmetrics.InitMetrics(shellapp.PrometheusMetricsPrefix)
 	addonmetrics.InitMetrics(shellapp.PrometheusMetricsPrefix)
 	engine := addon.NewAddonOperator(ctx, p.metrics.engine, p.metrics.hooks, addon.WithLogger(logger))
@@ -92,7 +95,7 @@ func (p *process) configureEngine(withChart bool) error {
 		return err
 	}
 	// An idle queue is polled, by default four times a second, and every change would wait for that at each hook.
-	queue.DefaultWaitLoopCheckInterval, queue.DefaultDelayOnQueueIsEmpty = 20*time.Millisecond, 20*time.Millisecond
+	queue.DefaultWaitLoopCheckInterval, queue.DefaultDelayOnQueueIsEmpty = 50*time.Millisecond, 50*time.Millisecond
 	queue.DefaultInitialDelayOnFailedTask = time.Second
 	// At start each binding waits in turn for its informer, in steps of this.
 	kubeevents.DefaultSyncTime = 5 * time.Millisecond

@@ -32,7 +32,7 @@ expect: {internal: {stage: Cleaning}}
 ---
 name: it waits for live nodes only
 objects: [{kind: Secret, name: registry-state, data: {state.json: {stage: Cleaning}}}]
-expect: {writes: [], internal: {stage: Cleaning, message: "~1 nodes: w1$"}}
+expect: {writes: [], internal: {stage: Cleaning, message: "~1 in all: w1$"}}
 ---
 name: and then leaves nothing
 objects:
