@@ -71,7 +71,7 @@ func (k *keeper) keep(ctx context.Context, name reference.Named) (present bool, 
 	if err := k.attach(ctx, id, target.GetDigest()); err != nil || image.GetLabels()[pinnedLabel] != "" {
 		return true, err
 	}
-	return true, k.label(ctx, image.GetName(), "pinned")
+	return true, k.label(ctx, image, "pinned")
 }
 
 // attach puts an image's root under a lease. containerd keeps all that the root refers to, unpacked layers included.
@@ -106,9 +106,14 @@ func (k *keeper) find(ctx context.Context, name string) (*images.Image, error) {
 }
 
 // label sets both pin labels; an empty value removes them.
-func (k *keeper) label(ctx context.Context, name, value string) error {
+func (k *keeper) label(ctx context.Context, image *images.Image, value string) error {
 	_, err := k.images.Update(ctx, &images.UpdateImageRequest{
-		Image:      &images.Image{Name: name, Labels: map[string]string{pinnedLabel: value, pinnedByUsLabel: value}},
+		Image: &images.Image{
+			Name:   image.GetName(),
+			Labels: map[string]string{pinnedLabel: value, pinnedByUsLabel: value},
+			// The mask leaves the target alone, but containerd 2 crashes on a request without one.
+			Target: image.GetTarget(),
+		},
 		UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"labels." + pinnedLabel, "labels." + pinnedByUsLabel}},
 	})
 	return err
@@ -132,7 +137,7 @@ func (k *keeper) release(ctx context.Context, lease *leases.Lease) error {
 		return err
 	}
 	if found.GetImage().GetLabels()[pinnedByUsLabel] != "" && !slices.Contains(slices.Collect(maps.Values(k.kept)), name) {
-		if err := k.label(ctx, name, ""); err != nil {
+		if err := k.label(ctx, found.GetImage(), ""); err != nil {
 			return err
 		}
 	}
