@@ -15,11 +15,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/kube"
 	"example.com/registry/lib/operation"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/watch"
@@ -144,6 +146,9 @@ func TestRunnersTakeTurns(t *testing.T) {
 	_, stale := w.operation("turns")
 	must(all.resource.Patch(ctx, "turns", types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{}))
 	require.ErrorContains(t, all.replaceStatus(ctx, stale, v1alpha1.RegistryOperationStatus{}), "has been modified")
+	ref := kube.Ref{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.KindOperation, Name: "turns"}
+	err := must(kube.NewClient(w.plane.Admin)).Write(ctx, kube.ReplaceStatus(ref, stale.ResourceVersion, stale.Status))
+	require.True(t, apierrors.IsConflict(err), "the controller's too, and not with %v", err)
 
 	t.Log("the label stops who runs, and who waits")
 	start("canceled")

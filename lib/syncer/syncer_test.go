@@ -33,6 +33,7 @@ func TestFlags(t *testing.T) {
 	for cause, args := range map[string][]string{
 		"--node-name": {"--node-ip=192.0.2.1"},
 		"--node-ip":   {"--node-name=m", "--node-ip=0.0.0.0"},
+		"above zero":  {"--node-name=m", "--node-ip=192.0.2.1", "--write-protection=-1h"},
 		"--reserve":   {"--node-name=m", "--node-ip=192.0.2.1", "--reserve=-1Gi"},
 		"unexpected":  {"serve"},
 	} {
