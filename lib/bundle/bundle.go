@@ -51,6 +51,18 @@ type Manifest struct {
 	Blobs     []*Blob
 }
 
+// walk visits the manifest and all below it, less those already visited.
+func (m *Manifest) walk(visited map[*Manifest]bool, visit func(*Manifest)) {
+	if visited[m] {
+		return
+	}
+	visited[m] = true
+	visit(m)
+	for _, child := range m.Children {
+		child.walk(visited, visit)
+	}
+}
+
 // Image is an entry of a layout, at its place below the primary's path.
 type Image struct {
 	Repository string
@@ -123,13 +135,16 @@ func (b *Bundle) Close() {
 	}
 }
 
-// ExpectedDigests is the number of distinct digests that a push puts in the store, less the parts of indexes.
-func (b *Bundle) ExpectedDigests() int {
-	distinct := map[digest.Digest]bool{}
+// Digests counts the distinct manifests that a push puts in the store, and those of them that the layouts list.
+// The rest are parts of indexes. The store counts them too, so with the smaller number as expectedDigests it
+// would seem complete too early.
+func (b *Bundle) Digests() (all, listed int) {
+	visited, distinct := map[*Manifest]bool{}, map[*Manifest]bool{}
 	for _, image := range b.Images {
-		distinct[image.Digest] = true
+		distinct[image.Manifest] = true
+		image.walk(visited, func(*Manifest) {})
 	}
-	return len(distinct)
+	return len(visited), len(distinct)
 }
 
 // Size returns the bytes of the distinct blobs, which the store needs room for, and those of all their copies.
@@ -159,6 +174,8 @@ type Summary struct {
 	Blobs           int          `json:"blobs"`
 	Size            int64        `json:"size"`
 	ExpectedDigests int          `json:"expectedDigests"`
+	// ListedDigests leaves out the parts of indexes.
+	ListedDigests int `json:"listedDigests"`
 }
 
 // Repository is one repository of a Summary.
@@ -170,7 +187,8 @@ type Repository struct {
 
 // Summary counts the bundle's content.
 func (b *Bundle) Summary() Summary {
-	summary := Summary{Blobs: len(b.Blobs), ExpectedDigests: b.ExpectedDigests()}
+	summary := Summary{Blobs: len(b.Blobs)}
+	summary.ExpectedDigests, summary.ListedDigests = b.Digests()
 	summary.Size, _ = b.Size()
 	repositories, seen := map[string]Repository{}, map[imageset.Ref]bool{}
 	for _, image := range b.Images {

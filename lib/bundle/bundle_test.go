@@ -110,7 +110,7 @@ func TestMirrorBundleInEveryFormIsTheSame(t *testing.T) {
 			require.NoError(t, err)
 			assert.NoError(t, b.Unplaced)
 			assert.Equal(t, want, named(b))
-			assert.Equal(t, len(content.Digests()), b.ExpectedDigests())
+			assert.Equal(t, len(content.Digests()), b.Summary().ExpectedDigests)
 			assert.Equal(t, map[string][]string{"modules": {"console"}}, b.Catalogues)
 		})
 	}
@@ -220,7 +220,8 @@ func TestPlainLayoutsArePlacedOnlyAsTold(t *testing.T) {
 		for _, path := range []string{dir, write(t, filepath.Join(t.TempDir(), "a.tar"), tarOf(t, dir)), write(t, filepath.Join(t.TempDir(), "b"), tarOf(t, filepath.Dir(dir)))} {
 			b, err := inspect(t, test.options, path)
 			require.NoError(t, err)
-			assert.Equal(t, len(test.names), b.ExpectedDigests())
+			assert.Equal(t, len(test.names), b.Summary().ListedDigests)
+			assert.Equal(t, 3*len(test.names), b.Summary().ExpectedDigests, "each is an index of two platforms")
 			if test.unplaced != "" {
 				assert.ErrorContains(t, b.Unplaced, test.unplaced)
 			} else if assert.NoError(t, b.Unplaced) {

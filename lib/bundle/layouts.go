@@ -83,25 +83,16 @@ func (r *reader) read(ctx context.Context, volumes []volume) error {
 	// An image that lost its tag to a later one is not pushed, and neither are its blobs.
 	wanted, visited := map[*Blob]bool{}, map[*Manifest]bool{}
 	for _, image := range r.Images {
-		collect(image.Manifest, image.Repository, visited, wanted)
+		image.walk(visited, func(m *Manifest) {
+			for _, blob := range m.Blobs {
+				if !wanted[blob] {
+					wanted[blob], blob.Repository = true, image.Repository
+				}
+			}
+		})
 	}
 	r.Blobs = slices.SortedFunc(maps.Keys(wanted), func(a, b *Blob) int { return cmp.Compare(r.order[a.Digest], r.order[b.Digest]) })
 	return nil
-}
-
-func collect(m *Manifest, repository string, visited map[*Manifest]bool, wanted map[*Blob]bool) {
-	if visited[m] {
-		return
-	}
-	visited[m] = true
-	for _, blob := range m.Blobs {
-		if !wanted[blob] {
-			wanted[blob], blob.Repository = true, repository
-		}
-	}
-	for _, child := range m.Children {
-		collect(child, repository, visited, wanted)
-	}
 }
 
 // scan notes a volume's blobs and returns its layouts.

@@ -57,7 +57,9 @@ func (b *Bundle) readTar(ctx context.Context, name string, room int) (volume, er
 			return v, fmt.Errorf("%w: %s lacks its last %d bytes", ErrTruncated, file, header.Size-(size-start))
 		default:
 			end = start + (header.Size+blockSize-1)/blockSize*blockSize
-			file.open = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(parts, start, header.Size)), nil }
+			file.open = func() (io.ReadCloser, error) {
+				return io.NopCloser(io.NewSectionReader(parts, start, header.Size)), nil
+			}
 		}
 		v.files, byPath[file.Path] = append(v.files, file), file
 	}

@@ -98,8 +98,15 @@ func (o *bundleOptions) inspect(ctx context.Context, b *bundle.Bundle) error {
 		p.table(rows)
 		p.line("")
 		p.line("All %d blobs (%s) match their digests.", summary.Blobs, overview.Bytes(summary.Size))
-		p.line("expectedDigests: %d", summary.ExpectedDigests)
+		drawExpected(p, summary)
 	})
+}
+
+func drawExpected(p *page, summary bundle.Summary) {
+	if parts := summary.ExpectedDigests - summary.ListedDigests; parts > 0 {
+		p.line("The layouts list %d digests, and their indexes hold %d more.", summary.ListedDigests, parts)
+	}
+	p.line("expectedDigests: %d", summary.ExpectedDigests)
 }
 
 type pushed struct {
@@ -131,7 +138,7 @@ func (o *bundleOptions) push(ctx context.Context, b *bundle.Bundle) error {
 			if o.wait {
 				p.line("Held by %s.", strings.Join(result.Replicas, ", "))
 			}
-			p.line("expectedDigests: %d", result.ExpectedDigests)
+			drawExpected(p, result.Summary)
 		})
 	})
 }

@@ -100,7 +100,7 @@ func drawOperation(p *page, op *overview.Operation) {
 				removed[1] = overview.Bytes(*result.ReclaimedBytes)
 			}
 		}
-		rows = append(rows, slices.Concat([]string{replica.Node, string(replica.Phase)}, removed, []string{replica.Message}))
+		rows = append(rows, slices.Concat([]string{replica.Node, string(replica.Phase)}, removed, []string{cmp.Or(replica.Message, "-")}))
 	}
 	if len(op.Replicas) > 0 {
 		p.table(rows)

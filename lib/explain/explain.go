@@ -197,8 +197,10 @@ func (e *explainer) judgeFailure() {
 		e.Summary = "The store does not hold this image, and the cluster is air-gapped"
 		e.Advice = "Check the repository and the tag, or bring it in with `kubectl registry bundle push`"
 	case blamed.Replica:
-		e.Summary = fmt.Sprintf("%s is %s, and no other serves the image: %s", who, strings.ToLower(string(blamed.Outcome)), blamed.Detail)
+		e.Summary = who + " cannot be used, and no other serves the image: " + blamed.Detail
 		e.Advice = "Bring that replica back; `kubectl registry images` shows what the others hold"
+	case blamed.Outcome == trace.Failed:
+		e.Summary, e.Advice = who+" answers with an error: "+blamed.Detail, "Tell whoever runs it; a mirror keeps pulls going meanwhile"
 	case blamed.Outcome == trace.Denied && e.Way == route.ToOrigin:
 		e.Verdict, e.Summary = Unknown, who+" refuses the module's credentials for this repository, so the pod's own pull secret decides"
 	case blamed.Outcome == trace.Denied:

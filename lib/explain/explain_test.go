@@ -50,7 +50,8 @@ func TestVerdicts(t *testing.T) {
 		{route.ToPrimary, outcomes{trace.NotFound}, outcomes{trace.RateLimited}, nil, explain.Failing, "limiting the rate"},
 		{route.ToPrimary, outcomes{trace.NotFound, trace.NotFound}, nil, nil, explain.Failing, "does not hold this image"},
 		// The replica that is away may be the one that has it.
-		{route.ToPrimary, outcomes{trace.NotFound, trace.Unreachable}, nil, nil, explain.Failing, "The replica at inside is unreachable"},
+		{route.ToPrimary, outcomes{trace.NotFound, trace.Unreachable}, nil, nil, explain.Failing, "The replica at inside cannot be used"},
+		{route.ToPrimary, outcomes{trace.Failed}, outcomes{trace.Failed}, nil, explain.Failing, "The upstream at outside answers with an error"},
 		{route.ToPrimary, outcomes{trace.NotFound}, outcomes{trace.NotAsked}, errors.New("down"), explain.Unknown, "could not be asked"},
 		{route.ToRoute, nil, outcomes{trace.Untrusted}, nil, explain.Failing, "The registry at outside has a certificate"},
 		{route.ToOrigin, nil, outcomes{trace.Denied}, nil, explain.Unknown, "the pod's own pull secret decides"},

@@ -114,6 +114,11 @@ func (s *summary) replica(replica v1alpha1.ReplicaStatus) {
 	case replica.Error != "" || replica.HealthError != "":
 		s.note(Problem, subject, v1alpha1.ReasonFillFailed, cmp.Or(replica.Error, replica.HealthError))
 	}
+	// The controller writes the same layout to all nodes.
+	listed := func(endpoint v1alpha1.Endpoint) bool { return endpoint.Host == replica.Address }
+	if replica.Address != "" && s.Config != nil && s.Config.Spec.Storage.Cache && len(s.Agents) > 0 && !slices.ContainsFunc(s.Agents[0].Spec.Endpoints(), listed) {
+		s.note(Progress, subject, reasonUnseen, "The nodes' layout does not list it yet")
+	}
 	if replica.CollectionError != "" {
 		s.note(Notice, subject, "CollectionFailed", replica.CollectionError)
 	}

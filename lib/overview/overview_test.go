@@ -71,6 +71,9 @@ func TestFindingsAndGoals(t *testing.T) {
 		}, "Progress Node/n1: NoAgent", settled},
 		"node that gets no agent": {func(o *observed) { o.Agents[1].Status = v1alpha1.RegistryNodeStatus{} }, "Notice Node/n1: NoAgent", nil},
 		"replica starting":        {func(o *observed) { o.Pods = []corev1.Pod{podOf(platform.StoreWorkload, "n1")} }, "Progress registry-storage on n1: PodNotReady", settled},
+		"replica in no layout": {func(o *observed) {
+			o.Config.Spec.Storage.Cache, o.Storage.Status.Replicas[0].Address = true, "10.0.0.1:4281"
+		}, "Progress Replica/n0: NotSeenYet", settled},
 		"disk full": {func(o *observed) {
 			o.Storage.Status.Replicas[0].Store = &v1alpha1.StoreStatus{Reason: v1alpha1.ReserveExhausted, ReserveBytes: 3 << 29}
 		}, "Problem Replica/n0: ReserveExhausted: The store is full: its filesystem is down to the reserve of 1.5Gi", settled},

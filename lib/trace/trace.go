@@ -60,6 +60,8 @@ const (
 	Denied      Outcome = "Denied"
 	Untrusted   Outcome = "Untrusted"
 	RateLimited Outcome = "RateLimited"
+	// Failed is for a server error, such as that of a replica whose own sources fail.
+	Failed      Outcome = "Failed"
 	Unreachable Outcome = "Unreachable"
 	NotAsked    Outcome = "NotAsked"
 )
@@ -126,12 +128,16 @@ func (a *Answer) ask(ctx context.Context, client *upstream.Client, repository, r
 	if err != nil {
 		a.Outcome, a.Detail = classify(err)
 	}
+	// A replica would repeat what each of its peers said.
+	if _, partly := errors.AsType[*partError](err); a.Replica && a.Outcome == NotFound && !partly {
+		a.Detail = "neither on its disk nor at its sources"
+	}
 }
 
 func classify(err error) (Outcome, string) {
-	detail := err.Error()
+	detail, answered := err.Error(), false
 	if failure, ok := errors.AsType[*upstream.Error](err); ok && failure.Cause != nil {
-		detail = failure.Cause.Error()
+		detail, answered = failure.Cause.Error(), failure.Status != 0
 	}
 	if part, ok := errors.AsType[*partError](err); ok {
 		detail = fmt.Sprintf("its part %s: %s", part.digest, detail)
@@ -146,6 +152,8 @@ func classify(err error) (Outcome, string) {
 		return Denied, detail
 	case errors.Is(err, upstream.ErrRateLimited):
 		return RateLimited, detail
+	case answered:
+		return Failed, detail
 	case errors.Is(err, context.DeadlineExceeded):
 		return Unreachable, "no answer in time"
 	}
