@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -23,13 +24,26 @@ import (
 // version is set when the image is built.
 var version = "dev"
 
-// gcPercent suits a heap of long-lived buffers, to which streaming adds almost no garbage.
-const gcPercent = 20
+const (
+	// gcPercent suits a heap of long-lived buffers, to which streaming adds almost no garbage.
+	gcPercent = 10
+	// maxProcessors move several GB/s. Each one more would add its own caches to the agent's memory.
+	maxProcessors = 4
+)
 
-func main() {
+// stayLean tunes the runtime for a program that runs on every node.
+func stayLean() {
+	runtime.MemProfileRate = 0
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxProcessors))
+	}
+}
+
+func main() {
+	stayLean()
 	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := run(ctx, logger, os.Args[1:])

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"example.com/registry/lib/nodefile"
@@ -24,11 +23,10 @@ const textfileInterval = 30 * time.Second
 
 // monitor serves /metrics, trace.Path, and /readyz with the revision as its body, and keeps the textfile.
 func (a *agent) monitor(ctx context.Context, listener net.Listener) {
-	// The textfile leaves out the process's metrics, whose names node-exporter uses for itself.
-	own, process := a.metrics(), prometheus.NewRegistry()
-	process.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// The process's own metrics are left to the kubelet: in the textfile they would clash with node-exporter's.
+	metrics := a.metrics()
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{own, process}, promhttp.HandlerOpts{DisableCompression: true}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.HandleFunc("GET "+trace.Path, a.proxy.ServeTrace)
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -43,7 +41,7 @@ func (a *agent) monitor(ctx context.Context, listener net.Listener) {
 	path := a.config.MetricsTextfile
 	Every(ctx, textfileInterval, func() {
 		if _, err := os.Stat(filepath.Dir(path)); err == nil && path != "" {
-			a.troubles.Note("write the metrics file", prometheus.WriteToTextfile(path, own))
+			a.troubles.Note("write the metrics file", prometheus.WriteToTextfile(path, metrics))
 		}
 	})
 	// A file that stayed would go on telling of an agent that is gone.

@@ -15,8 +15,8 @@ import (
 const (
 	// batchSize is how much goes out in one system call. TLS alone makes one for every 16 KiB.
 	batchSize = 128 << 10
-	// maxBatches bounds the memory for batches. Further transfers write record by record.
-	maxBatches = 8
+	// maxBatches covers containerd's three downloads, and bounds the memory. Further transfers write record by record.
+	maxBatches = 4
 	// batchDelay is the longest that a byte waits for its batch to fill.
 	batchDelay = 5 * time.Millisecond
 	// clientTimeout is how long a client may take no data before it is dropped.

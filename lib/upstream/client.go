@@ -154,7 +154,10 @@ func New(endpoint Endpoint, options Options) (*Client, error) {
 		MaxIdleConnsPerHost:    256,
 		IdleConnTimeout:        time.Minute,
 		MaxResponseHeaderBytes: 64 << 10,
-		DisableCompression:     true,
+		// Requests are small, and large reads pass the buffer by.
+		ReadBufferSize:     1 << 10,
+		WriteBufferSize:    1 << 10,
+		DisableCompression: true,
 	}
 	c.auth = newAuthorizer(c)
 	return c, nil

@@ -21,6 +21,7 @@ import (
 	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/puller"
 	"example.com/registry/tests/testca"
+	"example.com/registry/tests/tools"
 )
 
 const layerSize = 2 << 20
@@ -53,8 +54,14 @@ func front(t *testing.T, up *fixture.Upstream) (registry *faulty.Registry, set f
 	return registry, set, fmt.Sprintf(`"host":%q,"path":"/system/deckhouse","ca":%q,"auth":{"username":"ro","password":"read"}`, faulty.ServeTLS(t, ca, registry), ca.CertPEM)
 }
 
-func startContainerd(t *testing.T, n *agenttest.Node) (pull func(image string, secret *cri.AuthConfig) error) {
-	c := puller.Start(t, puller.Options{Socket: n.ContainerdSocket, Config: n.ContainerdConfig, HostsDir: n.RegistryDir})
+func onEachContainerd(t *testing.T, test func(*testing.T, tools.Program)) {
+	for _, program := range []tools.Program{tools.Containerd, tools.Containerd2} {
+		t.Run(string(program), func(t *testing.T) { test(t, program) })
+	}
+}
+
+func startContainerd(t *testing.T, program tools.Program, n *agenttest.Node) (pull func(image string, secret *cri.AuthConfig) error) {
+	c := puller.Start(t, puller.Options{Program: program, Socket: n.ContainerdSocket, Config: n.ContainerdConfig, HostsDir: n.RegistryDir})
 	t.Cleanup(func() {
 		assert.Zero(t, c.Escapes.Load(), "containerd tried a registry by its name")
 		assert.NotContains(t, n.Read(c.Log), "failed to decode hosts.toml")
@@ -65,12 +72,16 @@ func startContainerd(t *testing.T, n *agenttest.Node) (pull func(image string, s
 }
 
 func TestContainerdPullsThroughFaultsAndPastADeadAgent(t *testing.T) {
+	onEachContainerd(t, pullThroughFaults)
+}
+
+func pullThroughFaults(t *testing.T, program tools.Program) {
 	n, up := agenttest.New(t), fixture.NewUpstream(t, fixture.UpstreamOptions{})
 	upload(t, up, up.Path, "app")
 	replica, set, endpoint := front(t, up)
 	n.Write(n.BootstrapLayout, `{"backends":[{"name":"Storage",`+endpoint+`},{"name":"Upstream",`+endpointOf(up)+`}],
 		"additionalRoutes":[{"match":"vendor.test:8443",`+endpointOf(up)+`}]}`)
-	pull, image := startContainerd(t, n), platform.InClusterAddress+"/app:v1"
+	pull, image := startContainerd(t, program, n), platform.InClusterAddress+"/app:v1"
 
 	for name, fault := range map[string]faulty.Fault{
 		"cut mid-blob": faulty.Cut(layerSize / 2), "silent": faulty.Silent, "web page": faulty.Portal, "wrong password": faulty.Basic("ro", "other"),
@@ -95,6 +106,10 @@ func TestContainerdPullsThroughFaultsAndPastADeadAgent(t *testing.T) {
 }
 
 func TestAFormerUpstreamIsOnlyAskedForWhatIsNotPrimary(t *testing.T) {
+	onEachContainerd(t, pullByAFormerName)
+}
+
+func pullByAFormerName(t *testing.T, program tools.Program) {
 	n, up := agenttest.New(t), fixture.NewUpstream(t, fixture.UpstreamOptions{})
 	former := fixture.NewUpstream(t, fixture.UpstreamOptions{Authentication: fixture.Bearer})
 	upload(t, up, up.Path, "app")
@@ -103,7 +118,7 @@ func TestAFormerUpstreamIsOnlyAskedForWhatIsNotPrimary(t *testing.T) {
 	require.NoError(t, err)
 	_, _, endpoint := front(t, up)
 	n.Write(n.BootstrapLayout, fmt.Sprintf(`{"backends":[{"name":"Storage",%s,"mirrors":[{"host":%q,"path":"/old","ca":%q}]}]}`, endpoint, former.Host, former.CA))
-	pull, stop := startContainerd(t, n), n.StartAgent()
+	pull, stop := startContainerd(t, program, n), n.StartAgent()
 
 	require.NoError(t, pull(former.Host+"/old/app:v1", nil))
 	require.ErrorContains(t, pull(former.Host+"/old/absent:v1", nil), "not found")

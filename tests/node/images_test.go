@@ -22,10 +22,14 @@ import (
 )
 
 func TestThePullPathsImagesComeBackFromTheNodesDisk(t *testing.T) {
+	onEachContainerd(t, restoreImages)
+}
+
+func restoreImages(t *testing.T, program tools.Program) {
 	n, up := agenttest.New(t), fixture.NewUpstream(t, fixture.UpstreamOptions{})
 	upload(t, up, up.Path, "pause", "agent", "next-agent")
 	sandbox, first, second := platform.InClusterAddress+"/pause:v1", platform.InClusterAddress+"/agent:v1", platform.InClusterAddress+"/next-agent:v1"
-	c := puller.Start(t, puller.Options{Socket: n.ContainerdSocket, Config: n.ContainerdConfig, HostsDir: n.RegistryDir, SandboxImage: sandbox})
+	c := puller.Start(t, puller.Options{Program: program, Socket: n.ContainerdSocket, Config: n.ContainerdConfig, HostsDir: n.RegistryDir, SandboxImage: sandbox})
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "containerd-namespace", "k8s.io")
 	pinned := func(name string) bool {
 		found, err := images.NewImagesClient(c.Conn).Get(ctx, &images.GetImageRequest{Name: name})

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"testing"
 
@@ -25,6 +26,8 @@ import (
 type Options struct {
 	// Config is the config.toml to write. HostsDir is its config_path, and may be empty.
 	Socket, Config, HostsDir string
+	// Program defaults to tools.Containerd.
+	Program tools.Program
 	// SandboxImage defaults to a name that is never pulled.
 	SandboxImage string
 	// Tables are added to the end of config.toml.
@@ -58,6 +61,9 @@ root = %q
 state = %q
 grpc.address = %q
 debug.level = "debug"
+disabled_plugins = ["io.containerd.nri.v1.nri"]
+plugins."io.containerd.cri.v1.images".snapshotter = "native"
+plugins."io.containerd.transfer.v1.local".unpack_config = [{platform = %q, snapshotter = "native"}]
 plugins."io.containerd.internal.v1.opt".path = %q
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = %q
@@ -65,9 +71,9 @@ containerd.snapshotter = "native"
 cni.conf_dir = %q
 [plugins."io.containerd.grpc.v1.cri".registry]
 config_path = %q
-%s`, dir+"/root", dir+"/state", options.Socket, dir+"/opt", cmp.Or(options.SandboxImage, "local.invalid/pause:1"), dir+"/cni", options.HostsDir, options.Tables), 0o644))
+%s`, dir+"/root", dir+"/state", options.Socket, "linux/"+runtime.GOARCH, dir+"/opt", cmp.Or(options.SandboxImage, "local.invalid/pause:1"), dir+"/cni", options.HostsDir, options.Tables), 0o644))
 	daemon, err := process.Start(process.Spec{
-		Name: "containerd", Dir: dir, Path: tools.Path(t, tools.Containerd), Args: []string{"--config", options.Config},
+		Name: "containerd", Dir: dir, Path: tools.Path(t, cmp.Or(options.Program, tools.Containerd)), Args: []string{"--config", options.Config},
 		Env: []string{"PATH=" + os.Getenv("PATH"), "HTTP_PROXY=" + outside.URL, "HTTPS_PROXY=" + outside.URL},
 	})
 	require.NoError(t, err)
