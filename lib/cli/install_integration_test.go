@@ -5,6 +5,7 @@ package cli_test
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -14,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/seed"
 	"example.com/registry/tests/controlplane"
@@ -82,10 +84,28 @@ status: {nodeInfo: {operatingSystem: linux, architecture: arm64, containerRuntim
 	install("", "--wait", "--timeout=1s").assertRefused(t, "gave up waiting")
 	run(t, plane.Kubeconfig, "", "node-config").assertRefused(t, "not turned on")
 
+	require.NoError(t, plane.ApplyFiles(ctx, "../../crds/*.yaml"))
+	require.NoError(t, plane.Apply(ctx, `apiVersion: deckhouse.io/v1alpha1
+kind: RegistryConfig
+metadata: {name: registry}
+spec: {primary: {upstream: {host: example.com}}}`))
+	require.NoError(t, plane.Apply(ctx, `apiVersion: v1
+kind: ConfigMap
+metadata: {namespace: d8-system, name: registry-layout}
+data: {layout.json: '{"cache": true, "backends": [{"name": "Storage", "host": "10.0.0.1:4281", "path": "/system/deckhouse"}]}'}`))
+	files := run(t, plane.Kubeconfig, "", "node-config", "-o", "yaml", "--registry-dir=/etc/registries/")
+	assert.Contains(t, files.stdout, "path: /etc/registries/"+platform.InClusterHost+"/hosts.toml\n  permissions: \"0600\"", files.stderr)
+	assert.Contains(t, files.stdout, "https://10.0.0.1:4281")
+
 	require.NoError(t, plane.Apply(ctx, `apiVersion: v1
 kind: Secret
 metadata: {namespace: d8-system, name: release, labels: {owner: helm, name: registry}}`))
-	run(t, plane.Kubeconfig, "", "uninstall", "--timeout=1s").assertRefused(t, "gave up waiting")
+	for _, force := range []bool{false, true} {
+		run(t, plane.Kubeconfig, "", "uninstall", "--timeout=1s", fmt.Sprint("--force=", force)).assertRefused(t, "gave up waiting")
+		config, err := plane.Clientset.Discovery().RESTClient().Get().AbsPath("/apis", v1alpha1.APIVersion, v1alpha1.ResourceConfigs, platform.Module).DoRaw(ctx)
+		require.NoError(t, err)
+		assert.Equal(t, force, strings.Contains(string(config), v1alpha1.ForceRemovalAnnotation))
+	}
 	_, err = operator()
 	require.NoError(t, err, "the operator went before the module did")
 	require.NoError(t, plane.Clientset.CoreV1().Secrets(platform.Namespace).Delete(ctx, "release", metav1.DeleteOptions{}))

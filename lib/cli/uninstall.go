@@ -24,9 +24,15 @@ RegistryUpstreams and the images in the stores stay. The command can be interrup
 			if err != nil {
 				return err
 			}
-			ctx, cancel := withTimeout(command.Context(), timeout)
+			if err := installer.Disable(command.Context(), force); err != nil {
+				return err
+			}
+			waiting, cancel := withTimeout(command.Context(), timeout)
 			defer cancel()
-			if err := installer.Uninstall(ctx, force); err != nil {
+			if err := installer.AwaitRemoval(waiting); err != nil {
+				return fmt.Errorf("%w\nThe module stays disabled and its operator goes on; run the command again to finish", err)
+			}
+			if err := installer.RemoveOperator(command.Context()); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintln(s.Out, "The module and its operator are removed.")

@@ -21,10 +21,9 @@ import (
 	"example.com/registry/lib/platform"
 )
 
-// Uninstall disables the module, waits until the operator has taken it off the nodes, and only then removes the
-// operator and every credential. The namespace, the CRDs, RegistryUpstreams and the stores' data stay. With force
-// the operator does not wait for workloads that still name the in-cluster address. It can be interrupted and repeated.
-func (i *Installer) Uninstall(ctx context.Context, force bool) error {
+// Disable is the first of the three steps of uninstalling, each of which can be interrupted and repeated. With force
+// the operator does not wait for workloads that still name the in-cluster address.
+func (i *Installer) Disable(ctx context.Context, force bool) error {
 	if deckhouse, err := i.isDeckhouse(ctx); err != nil {
 		return err
 	} else if deckhouse {
@@ -33,16 +32,15 @@ func (i *Installer) Uninstall(ctx context.Context, force bool) error {
 	if err := i.patchSingleton(ctx, kindModuleConfig, `{"spec":{"enabled":false}}`); err != nil {
 		return err
 	}
-	if force {
-		annotation := fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, v1alpha1.ForceRemovalAnnotation)
-		if err := i.patchSingleton(ctx, v1alpha1.KindConfig, annotation); err != nil {
-			return err
-		}
+	if !force {
+		return nil
 	}
-	if err := await.Until(ctx, i.Say, i.removalPending); err != nil {
-		return fmt.Errorf("%w\nThe module stays disabled and its operator goes on; run the command again to finish", err)
-	}
-	return i.removeOperator(ctx)
+	return i.patchSingleton(ctx, v1alpha1.KindConfig, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, v1alpha1.ForceRemovalAnnotation))
+}
+
+// AwaitRemoval returns once the operator has taken the module off the nodes.
+func (i *Installer) AwaitRemoval(ctx context.Context) error {
+	return await.Until(ctx, i.Say, i.removalPending)
 }
 
 const kindModuleConfig = "ModuleConfig"
@@ -67,12 +65,16 @@ func (i *Installer) patchSingleton(ctx context.Context, kind, patch string) erro
 	return ignoreAbsent(i.Cluster.Patch(ctx, singleton(kind), client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-// removalPending goes by the Helm release, which the operator removes last.
-func (i *Installer) removalPending(ctx context.Context) (string, error) {
+// released reports whether the module's Helm release exists. The operator makes it first and removes it last.
+func (i *Installer) released(ctx context.Context) (bool, error) {
 	var revisions metav1.PartialObjectMetadataList
 	revisions.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
 	err := i.Cluster.List(ctx, &revisions, client.InNamespace(platform.Namespace), client.MatchingLabels{"owner": "helm", "name": platform.Module})
-	if err != nil || len(revisions.Items) == 0 {
+	return len(revisions.Items) > 0, err
+}
+
+func (i *Installer) removalPending(ctx context.Context) (string, error) {
+	if released, err := i.released(ctx); !released {
 		return "", err
 	}
 	var operator appsv1.Deployment
@@ -93,7 +95,9 @@ func (i *Installer) removalPending(ctx context.Context) (string, error) {
 	return "the module to leave the nodes: " + cmp.Or(message, "in progress"), err
 }
 
-func (i *Installer) removeOperator(ctx context.Context) error {
+// RemoveOperator also deletes the ModuleConfig and every credential of the module. The namespace, the CRDs,
+// RegistryUpstreams and the stores' data stay.
+func (i *Installer) RemoveOperator(ctx context.Context) error {
 	objects, err := Objects(Source{})
 	if err != nil {
 		return err
@@ -106,7 +110,12 @@ func (i *Installer) removeOperator(ctx context.Context) error {
 			return err
 		}
 	}
-	// With its roles gone the operator can write nothing back.
+	// With its roles gone the operator can write nothing more, so this answer is final.
+	if released, err := i.released(ctx); err != nil {
+		return err
+	} else if released {
+		return errors.New("the operator was just turning the module on; install it again, then uninstall")
+	}
 	if err := ignoreAbsent(i.Cluster.Delete(ctx, singleton(kindModuleConfig))); err != nil {
 		return err
 	}

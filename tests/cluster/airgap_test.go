@@ -39,7 +39,7 @@ func TestAirGap(t *testing.T) {
 			s.load.start(s.join(t, "worker-1", false))
 			s.await(t, s.settled)
 		})
-		s.step(t, "agent frozen", (*site).freezeAgent)
+		s.step(t, "agents frozen", (*site).freezeAgents)
 		s.requireNoSecretInLogs(t)
 	})
 }
@@ -104,6 +104,7 @@ func (s *site) wipeLeader(t *testing.T) {
 	// A slow link keeps the refill going while pods start, on that node too.
 	require.NoError(t, leader.Throttle(t.Context(), 2<<20))
 	require.NoError(t, leader.Boot(t.Context(), nil))
+	require.Error(t, s.inUseHeld(t.Context()), "the refill is over already")
 	s.load.start(leader)
 	s.load.round(t)
 	require.NoError(t, leader.Unthrottle(t.Context()))

@@ -142,13 +142,18 @@ func (s *site) restart(t *testing.T, node *cluster.Node, pod, host string, port 
 	})
 }
 
-// freezeAgent stops an agent without closing its port, which holds containerd up until the kubelet notices.
-func (s *site) freezeAgent(t *testing.T) {
-	worker := s.node("worker-0")
-	frozen, err := worker.Container(t.Context(), agentOf(worker))
-	require.NoError(t, err)
-	require.NoError(t, worker.Signal(t.Context(), agentOf(worker), "SIGSTOP"))
-	s.await(t, func(ctx context.Context) error { return replaced(ctx, worker, agentOf(worker), frozen) })
+// freezeAgents stops two agents without closing their ports, which holds containerd up until the kubelet notices.
+func (s *site) freezeAgents(t *testing.T) {
+	frozen := map[*cluster.Node]string{}
+	for _, node := range []*cluster.Node{s.node("master-2"), s.node("worker-0")} {
+		var err error
+		frozen[node], err = node.Container(t.Context(), agentOf(node))
+		require.NoError(t, err)
+		require.NoError(t, node.Signal(t.Context(), agentOf(node), "SIGSTOP"))
+	}
+	for node, container := range frozen {
+		s.await(t, func(ctx context.Context) error { return replaced(ctx, node, agentOf(node), container) })
+	}
 }
 
 // rebootPruned restarts a master and a worker that have lost every image that a kubelet may remove.

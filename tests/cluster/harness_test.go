@@ -62,54 +62,59 @@ func TestHarnessIsSealedAndSeesFailedPulls(t *testing.T) {
 		groups, err = workspaceAt(dir).cgroups()
 		require.NoError(t, err)
 	}, func(c *Cluster) {
-		ctx := t.Context()
-		address, err := c.NewAddress(ctx)
-		require.NoError(t, err)
-		upstream := fixture.NewUpstream(t, fixture.UpstreamOptions{Address: address, Authentication: fixture.Anonymous})
-		sandbox := upstream.Target().Address + "/pause:1"
-		node, err := c.AddNode(ctx, Machine{Name: "node", SandboxImage: sandbox, TrustedCAs: []string{upstream.CA}}, nil)
-		require.NoError(t, err)
-
-		hubRoutes, err := run(ctx, "", "ip", "route", "show", "default")
-		require.NoError(t, err)
-		nodeRoutes, err := node.Exec(ctx, "", "ip", "route", "show", "default")
-		require.NoError(t, err)
-		assert.Empty(t, hubRoutes+nodeRoutes)
-
-		failedPulls := func(want string) func(context.Context) error {
-			return func(context.Context) error {
-				failed, err := node.FailedPulls()
-				if err == nil && !strings.Contains(strings.Join(failed, ""), want) {
-					err = fmt.Errorf("%q is not among %q", want, failed)
-				}
-				return err
-			}
-		}
-		_, err = node.Pull(ctx, upstream.Target().Address+"/absent:1", nil)
-		require.Error(t, err)
-		require.NoError(t, process.Poll(ctx, failedPulls("absent:1")))
-		pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: static}\nspec: {containers: [{name: c, image: %q}]}"
-		require.NoError(t, node.WriteFile("/etc/kubernetes/manifests/static.yaml", fmt.Sprintf(pod, sandbox), 0o600))
-		require.NoError(t, process.Poll(ctx, failedPulls("sandbox image")))
-
-		program, err := os.ReadFile(filepath.Join(c.Dir, "pause"))
-		require.NoError(t, err)
-		pause, err := imagebuild.Image(imagebuild.Binary{Name: "pause", Architecture: runtime.GOARCH, Content: program}, "1")
-		require.NoError(t, err)
-		require.NoError(t, fixture.Bundle{{Repository: "pause", Tag: "1", Content: pause}}.Upload(ctx, upstream.Target()))
-		require.NoError(t, node.PowerOff(ctx))
-		require.NoError(t, node.Boot(ctx, nil))
-		require.NoError(t, process.Poll(ctx, func(ctx context.Context) error {
-			_, err := node.Container(ctx, "static")
-			return err
-		}))
-
-		kubelet := process.Listening("tcp", node.Address+":10250")
-		require.NoError(t, node.CutOff(ctx))
-		brief, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		require.Error(t, kubelet(brief))
-		require.NoError(t, node.Reconnect(ctx))
-		require.NoError(t, process.Poll(ctx, kubelet))
+		checkNode(t, c, "containerd-1", false)
+		checkNode(t, c, "containerd-2", true)
 	})
+}
+
+func checkNode(t *testing.T, c *Cluster, name string, containerd2 bool) {
+	ctx := t.Context()
+	address, err := c.NewAddress(ctx)
+	require.NoError(t, err)
+	upstream := fixture.NewUpstream(t, fixture.UpstreamOptions{Address: address, Authentication: fixture.Anonymous})
+	sandbox := upstream.Target().Address + "/pause:1"
+	node, err := c.AddNode(ctx, Machine{Name: name, Containerd2: containerd2, SandboxImage: sandbox, TrustedCAs: []string{upstream.CA}}, nil)
+	require.NoError(t, err)
+
+	hubRoutes, err := run(ctx, "", "ip", "route", "show", "default")
+	require.NoError(t, err)
+	nodeRoutes, err := node.Exec(ctx, "", "ip", "route", "show", "default")
+	require.NoError(t, err)
+	assert.Empty(t, hubRoutes+nodeRoutes)
+
+	failedPulls := func(want string) func(context.Context) error {
+		return func(context.Context) error {
+			failed, err := node.FailedPulls()
+			if err == nil && !strings.Contains(strings.Join(failed, ""), want) {
+				err = fmt.Errorf("%q is not among %q", want, failed)
+			}
+			return err
+		}
+	}
+	_, err = node.Pull(ctx, upstream.Target().Address+"/absent:1", nil)
+	require.Error(t, err)
+	require.NoError(t, process.Poll(ctx, failedPulls("absent:1")))
+	pod := "apiVersion: v1\nkind: Pod\nmetadata: {name: static}\nspec: {containers: [{name: c, image: %q}]}"
+	require.NoError(t, node.WriteFile("/etc/kubernetes/manifests/static.yaml", fmt.Sprintf(pod, sandbox), 0o600))
+	require.NoError(t, process.Poll(ctx, failedPulls("sandbox image")))
+
+	program, err := os.ReadFile(filepath.Join(c.Dir, "pause"))
+	require.NoError(t, err)
+	pause, err := imagebuild.Image(imagebuild.Binary{Name: "pause", Architecture: runtime.GOARCH, Content: program}, "1")
+	require.NoError(t, err)
+	require.NoError(t, fixture.Bundle{{Repository: "pause", Tag: "1", Content: pause}}.Upload(ctx, upstream.Target()))
+	require.NoError(t, node.PowerOff(ctx))
+	require.NoError(t, node.Boot(ctx, nil))
+	require.NoError(t, process.Poll(ctx, func(ctx context.Context) error {
+		_, err := node.Container(ctx, "static")
+		return err
+	}))
+
+	kubelet := process.Listening("tcp", node.Address+":10250")
+	require.NoError(t, node.CutOff(ctx))
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	require.Error(t, kubelet(brief))
+	require.NoError(t, node.Reconnect(ctx))
+	require.NoError(t, process.Poll(ctx, kubelet))
 }

@@ -46,7 +46,7 @@ func Run(t *testing.T, prepare func(dir string), test func(c *Cluster)) {
 	// Whatever has to be fetched or built needs the network.
 	for _, program := range []tools.Program{
 		tools.Etcd, tools.KubeAPIServer, tools.KubeControllerManager, tools.KubeScheduler, tools.Kubelet, tools.Kubectl,
-		tools.Containerd, tools.Runc, tools.CNIBridge, tools.IP, tools.Nft, tools.Distribution,
+		tools.Containerd, tools.Containerd2, tools.Runc, tools.CNIBridge, tools.IP, tools.Nft, tools.Distribution,
 	} {
 		tools.Path(t, program)
 	}

@@ -67,7 +67,7 @@ func (s *site) withoutUpstream(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, s.upstream.Start(context.Background())) })
 }
 
-// blobsSent counts the blobs that an upstream was asked for while action ran.
+// blobsSent counts the blobs of the load that an upstream was asked for while action ran.
 func blobsSent(t *testing.T, upstream *fixture.Upstream, action func()) (count int) {
 	before, err := upstream.Requests()
 	require.NoError(t, err)
@@ -75,7 +75,8 @@ func blobsSent(t *testing.T, upstream *fixture.Upstream, action func()) (count i
 	after, err := upstream.Requests()
 	require.NoError(t, err)
 	for _, request := range after[len(before):] {
-		if request.Method == http.MethodGet && strings.Contains(request.Path, "/blobs/") {
+		ofLoad := strings.Contains(request.Path, "/by-address/blobs/") || strings.Contains(request.Path, "/by-name/blobs/")
+		if request.Method == http.MethodGet && ofLoad {
 			count++
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/registry/tests/process"
+	"example.com/registry/tests/tools"
 )
 
 //go:embed node.sh
@@ -35,6 +36,8 @@ type Machine struct {
 	SandboxImage string
 	// TrustedCAs are the PEM certificates of the machine's system trust store.
 	TrustedCAs []string
+	// Containerd2 runs containerd 2 in place of Debian's 1.6. The shim and ctr stay Debian's.
+	Containerd2 bool
 	// NoHostsFiles leaves containerd's config_path unset, as its default configuration does.
 	NoHostsFiles bool
 }
@@ -45,10 +48,12 @@ type Node struct {
 	Address string
 	CRI
 
-	cluster *Cluster
-	host    int
-	cgroups cgroups
-	init    atomic.Pointer[process.Process]
+	cluster    *Cluster
+	containerd string
+	host       int
+	cgroups    cgroups
+	init       atomic.Pointer[process.Process]
+	powered    atomic.Bool
 }
 
 // AddNode makes a machine and joins it to the cluster. Provision runs when containerd is up and the kubelet is not.
@@ -58,6 +63,13 @@ func (c *Cluster) AddNode(ctx context.Context, machine Machine, provision func(*
 		return nil, err
 	}
 	n := &Node{Machine: machine, cluster: c, cgroups: groups.child(machine.Name)}
+	runtime := tools.Containerd
+	if machine.Containerd2 {
+		runtime = tools.Containerd2
+	}
+	if n.containerd, err = tools.Find(ctx, runtime); err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
 	n.host = firstNodeHost + len(c.nodes)
 	n.Address = fmt.Sprint(subnet, n.host)
@@ -89,12 +101,13 @@ func (n *Node) Boot(ctx context.Context, provision func(*Node) error) error {
 	args := append([]string{"-c", joinCgroups, "join"}, n.cgroups...)
 	args = append(args, "--", "nsenter", "--net=/run/netns/"+n.Name,
 		"unshare", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--fork", "--kill-child", "--mount-proc",
-		"bash", "-c", nodeScript, "node.sh", n.Name, n.Address, n.Path("/"), n.logDir(), n.cluster.kubelet)
+		"bash", "-c", nodeScript, "node.sh", n.Name, n.Address, n.Path("/"), n.logDir(), n.cluster.kubelet, n.containerd)
 	init, err := process.Start(process.Spec{Name: "init", Dir: n.logDir(), Path: "bash", Args: args, Env: []string{"PATH=" + systemPath}})
 	if err != nil {
 		return err
 	}
 	n.init.Store(init)
+	n.powered.Store(true)
 	if err := init.Await(ctx, n.CRI.ready); err != nil {
 		return err
 	}
@@ -141,17 +154,18 @@ func (n *Node) readySince(boot time.Time) func(context.Context) error {
 	}
 }
 
-// Running reports whether the node has power.
-func (n *Node) Running() bool {
-	init := n.init.Load()
-	return init != nil && init.Running()
-}
+// Running reports whether the node was booted and not powered off. One that has crashed still counts.
+func (n *Node) Running() bool { return n.powered.Load() }
+
+// Crashed reports whether containerd or the kubelet has ended by itself.
+func (n *Node) Crashed() bool { return n.Running() && !n.init.Load().Running() }
 
 // PowerOff ends every process of the node at once. As after a power cut, its peers hear nothing of it.
 func (n *Node) PowerOff(ctx context.Context) error {
 	if err := n.setLink(ctx, "down"); err != nil {
 		return err
 	}
+	n.powered.Store(false)
 	n.init.Load().Kill()
 	if err := n.cgroups.remove(ctx); err != nil {
 		return err

@@ -1,8 +1,8 @@
 # The first process of a node, already in its cgroups and namespaces. It ends, and takes the node along,
 # when containerd or the kubelet does.
-# Usage: node.sh NAME ADDRESS DISK LOGS KUBELET
+# Usage: node.sh NAME ADDRESS DISK LOGS KUBELET CONTAINERD
 set -eu
-name=$1 address=$2 disk=$3 logs=$4 kubelet=$5
+name=$1 address=$2 disk=$3 logs=$4 kubelet=$5 containerd=$6
 
 echo "$name" >/proc/sys/kernel/hostname
 mount --bind "$logs" /var/log
@@ -37,7 +37,7 @@ for dir in /var/lib /opt /etc; do
 done
 mount --make-rshared /
 
-containerd >>/var/log/containerd.log 2>&1 &
+"$containerd" >>/var/log/containerd.log 2>&1 &
 # The harness acts between the two programs, as a provisioning script would.
 mkfifo /run/start-kubelet
 read -r </run/start-kubelet

@@ -87,6 +87,8 @@ func onSite(t *testing.T, masters, workers int, test func(*site)) {
 			if i >= masters {
 				machine = s.machine(fmt.Sprint("worker-", i-masters), false)
 			}
+			// The two release lines of containerd pull with different code.
+			machine.Containerd2 = i%2 == 1
 			group.Go(func() error {
 				_, err := c.AddNode(t.Context(), machine, func(node *cluster.Node) error { return s.pullSandbox(t.Context(), node) })
 				return err
@@ -182,7 +184,9 @@ func (s *site) leader(t *testing.T) (leader *cluster.Node) {
 
 // join adds a machine that has no image and gets only what the manual gives it.
 func (s *site) join(t *testing.T, name string, master bool) *cluster.Node {
-	node, err := s.AddNode(t.Context(), s.machine(name, master), func(*cluster.Node) error {
+	machine := s.machine(name, master)
+	machine.Containerd2 = master
+	node, err := s.AddNode(t.Context(), machine, func(*cluster.Node) error {
 		s.follow(t, "Add a node", "NODE="+name)
 		return nil
 	})

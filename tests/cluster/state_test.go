@@ -32,6 +32,9 @@ func (s *site) await(t *testing.T, check func(context.Context) error) {
 		if err := pace.Wait(ctx); err != nil {
 			return errors.New(last)
 		}
+		for _, node := range s.Nodes() {
+			require.False(t, node.Crashed(), "containerd or the kubelet crashed on %s", node.Name)
+		}
 		require.NoError(t, s.load.failure())
 		err := check(ctx)
 		if err != nil && err.Error() != last {
