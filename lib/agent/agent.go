@@ -203,13 +203,13 @@ func (a *agent) inspectRuntime(f *facts) {
 	report, err := readVersioned[runtimeReport](a.config.RuntimeReport())
 	a.troubles.Note("read the installer's report", err)
 	if report != nil {
-		f.sandboxImage = report.Settings.SandboxImage
+		f.inspected, f.sandboxImage = true, report.Settings.SandboxImage
 		if len(a.table.Hosts) > 0 {
 			f.runtimeProblem = report.Settings.Problem(a.config.RegistryDir)
 		}
 	}
 	var problem error
-	if condition := f.containerdCondition(); !condition.IsTrue() {
+	if condition := f.containerdCondition(); f.bypassed() {
 		problem = fmt.Errorf("%s: %s", condition.Reason, condition.Message)
 	}
 	a.troubles.Note("configure containerd", problem)

@@ -85,8 +85,8 @@ func (a *agent) metrics() *prometheus.Registry {
 	}
 	flag("ready", "1 if the agent has a layout to serve.", func(f *facts) bool { return f.layout != nil })
 	flag("layout_from_disk", "1 if the layout served is not one just read from the API server.", (*facts).fromDisk)
-	flag("containerd_configured", "1 if containerd sends every registry of the layout to the agent.", func(f *facts) bool {
-		return f.layout != nil && f.unwritten == nil && f.containerdCondition().IsTrue()
+	flag("containerd_configured", "1 unless some registry of the layout is known to bypass the agent.", func(f *facts) bool {
+		return f.layout != nil && f.unwritten == nil && !f.bypassed()
 	})
 	flag("api_connected", "1 while the agent can watch its RegistryNode and its credentials.", func(*facts) bool {
 		node, secret := a.node.Load(), a.secret.Load()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"example.com/registry/lib/api/v1alpha1"
@@ -36,12 +37,16 @@ type facts struct {
 	// unread, unusable and unwritten say why the node's layout is not in full effect.
 	unread, unusable, unwritten error
 
-	conflicts      []containerd.Conflict
+	conflicts []containerd.Conflict
+	// inspected is set once the installer has reported on containerd.
+	inspected      bool
 	runtimeProblem string
 	sandboxImage   string
 }
 
 func (f *facts) fromDisk() bool { return f.layout != nil && (f.node == nil || f.unread != nil) }
+
+func (f *facts) bypassed() bool { return f.runtimeProblem != "" || len(f.conflicts) > 0 }
 
 func (f *facts) reconciledCondition() v1alpha1.Condition {
 	condition := func(holds bool, reason, message string) v1alpha1.Condition {
@@ -67,6 +72,12 @@ func (f *facts) reconciledCondition() v1alpha1.Condition {
 func (f *facts) containerdCondition() v1alpha1.Condition {
 	if f.runtimeProblem != "" {
 		return v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, false, v1alpha1.ReasonHostsFilesUnused, f.runtimeProblem)
+	}
+	if len(f.conflicts) == 0 && !f.inspected {
+		return v1alpha1.Condition{
+			Type: v1alpha1.ConditionContainerdConfigured, Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonNotMeasured,
+			Message: "The installer has not inspected containerd; its log says why.",
+		}
 	}
 	if len(f.conflicts) == 0 {
 		return v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, true, v1alpha1.ReasonApplied, "")

@@ -35,6 +35,7 @@ func TestStatus(t *testing.T) {
 		"upstream's name taken":   {facts{layout: current, conflicts: []containerd.Conflict{{Host: "up.test"}}}, true, false, "Applied", 2},
 		"in-cluster name taken":   {facts{layout: current, conflicts: []containerd.Conflict{{Host: platform.InClusterHost}}}, false, false, "ForeignHostsFile", 2},
 	} {
+		c.facts.inspected = true
 		c.facts.node = &registryNode{ObjectMeta: metav1.ObjectMeta{UID: "u", Generation: 2}}
 		status := c.facts.status(v1alpha1.RegistryNodeStatus{}, nil, 0, time.Now())
 		assert.Equal(t, c.reconciled, status.Reconciled, name)
@@ -43,6 +44,12 @@ func TestStatus(t *testing.T) {
 		assert.Equal(t, c.observed, status.ObservedGeneration, name)
 		assert.Equal(t, status, c.facts.status(status, nil, 0, time.Now().Add(time.Hour)), "%s: a steady state must compare equal", name)
 	}
+}
+
+func TestNothingIsClaimedOfAContainerdThatWasNotInspected(t *testing.T) {
+	f := facts{layout: &savedLayout{}, node: &registryNode{}}
+	assert.Equal(t, metav1.ConditionUnknown, f.containerdCondition().Status)
+	assert.True(t, f.reconciledCondition().IsTrue())
 }
 
 func TestABackendIsActiveWhileAnyOfItsSourcesWorks(t *testing.T) {
