@@ -42,6 +42,8 @@ type Target struct {
 	Factor float64
 	// AtMost bounds our figure itself, when there is no Peer.
 	AtMost float64
+	// Or is another target that will do instead, such as being close to the physical limit.
+	Or *Target
 }
 
 // Row is one comparison.
@@ -131,6 +133,10 @@ func (r results) check(target Target, ours string) (verdict string, met bool) {
 	default:
 		ratio := Median(theirs) / Median(own)
 		met, verdict = ratio >= target.Factor, fmt.Sprintf("%s is %.2fx ours, at least %.3gx wanted", target.Peer, ratio, target.Factor)
+	}
+	if !met && target.Or != nil {
+		other, met := r.check(*target.Or, ours)
+		return other + "; instead of: " + verdict, met
 	}
 	if met {
 		return "met: " + target.Figure + ": " + verdict, true

@@ -99,7 +99,9 @@ func (d *distant) syncer(spec v1alpha1.RegistryStorageSpec, replicas int) bench.
 	return bench.Contender{Name: "syncer", Run: func(t *testing.T) bench.Sample {
 		c := startSyncers(t, replicas)
 		c.apply(v1alpha1.RegistryStorageSpec{Upstream: spec.Upstream})
-		c.await(func(entry v1alpha1.ReplicaStatus) bool { return entry.Role == v1alpha1.RoleLeader || entry.Source != "" })
+		c.await(func(entry v1alpha1.ReplicaStatus) bool {
+			return entry.Role == v1alpha1.RoleLeader || entry.Source != ""
+		})
 		full := func(entry v1alpha1.ReplicaStatus) bool { return entry.Full && int(entry.VerifiedDigests) >= d.images }
 
 		sample, started, sent := bench.Sample{}, time.Now(), d.sent.Load()
@@ -123,7 +125,9 @@ func (d *distant) syncer(spec v1alpha1.RegistryStorageSpec, replicas int) bench.
 		c.await(func(entry v1alpha1.ReplicaStatus) bool { return full(entry) && entry.SyncerStartedAt.After(stopped) })
 		sample[fillAgainSecond] = time.Since(started).Seconds()
 		// The leader goes on to confirm its tags.
-		c.await(func(entry v1alpha1.ReplicaStatus) bool { return entry.Role == v1alpha1.RoleLeader || entry.Source != "" })
+		c.await(func(entry v1alpha1.ReplicaStatus) bool {
+			return entry.Role == v1alpha1.RoleLeader || entry.Source != ""
+		})
 		time.Sleep(3 * time.Second)
 		sample[fillAgainAsked] = float64(d.byDigest.Load() - asked)
 		return sample

@@ -17,6 +17,7 @@ func TestFrameworkJudgesMedians(t *testing.T) {
 		{Figure: "s", Peer: "peer", Factor: 3},
 		{Figure: "s", Peer: "peer", Factor: 3.1},
 		{Figure: "s", AtMost: 2},
+		{Figure: "s", AtMost: 1, Or: &Target{Figure: "s", AtMost: 2}},
 		{Figure: "s", AtMost: 1},
 		{Figure: "s", Peer: "absent", Factor: 1},
 	}})

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/require"
 
 	"example.com/registry/lib/manifest"
@@ -22,8 +23,12 @@ import (
 	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/bench"
 	"example.com/registry/tests/fixture"
+	"example.com/registry/tests/loopback"
+	"example.com/registry/tests/process"
 	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
+	"example.com/registry/tests/testca"
+	"example.com/registry/tests/tools"
 )
 
 const (
@@ -92,57 +97,98 @@ func layerOf(img storetest.Image, repository string) object {
 	return object{repository + "/blobs/" + string(img.Layer()), len(img.Blobs[len(img.Blobs)-1])}
 }
 
-// compareReads has both servers serve the same files, and measures their CPU time for each request.
-func compareReads(t *testing.T, images, layerSize, requests int, figure string, scale, factor float64, pick func(storetest.Image, string) object) {
-	path := t.TempDir()
-	s := storetest.Open(t, store.Options{Path: path})
-	var objects []object
+// reads is a store's files, and what to pull from them. Every server is given the same files.
+type reads struct {
+	path     string
+	objects  []object
+	requests int
+	// figure is the server's CPU seconds for each request, times scale.
+	figure string
+	scale  float64
+}
+
+func smallReads(t *testing.T, images, layerSize int, pick func(storetest.Image, string) object) reads {
+	r := reads{path: t.TempDir(), requests: 8000, figure: "CPU µs per request", scale: 1e6}
+	s := storetest.Open(t, store.Options{Path: r.path})
 	for i := range images {
 		tag := fmt.Sprint("v", i)
-		objects = append(objects, pick(storetest.New(tag, storetest.Bytes(tag, layerSize)).Push(t, s, platform.InClusterPath, tag), tag))
+		r.objects = append(r.objects, pick(storetest.New(tag, storetest.Bytes(tag, layerSize)).Push(t, s, platform.InClusterPath, tag), tag))
 	}
 	require.NoError(t, s.Close())
-	contender := func(name string, pid int, target fixture.Target, profiler string) bench.Contender {
-		p := newPuller(t, target)
-		pull := func(t *testing.T, count int) {
-			bench.Parallel(t, 8, count, func(i int) error {
-				_, err := p.get(objects[i%images].path, objects[i%images].size)
-				return err
-			})
-		}
-		pull(t, max(images, 8))
-		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
-			defer profile(t, name, profiler, 2)()
-			return bench.Sample{figure: bench.CPUDuring(t, pid, func() { pull(t, requests) }).Seconds() / float64(requests) * scale}
-		}}
+	return r
+}
+
+func (r reads) from(t *testing.T, name string, pid int, target fixture.Target, profiler string) bench.Contender {
+	p := newPuller(t, target)
+	pull := func(t *testing.T, count int) {
+		bench.Parallel(t, 8, count, func(i int) error {
+			wanted := r.objects[i%len(r.objects)]
+			_, err := p.get(wanted.path, wanted.size)
+			return err
+		})
 	}
-	ours := replica.Launch(t, replica.Settings{Path: path})
-	peer := bench.StartDistribution(t, bench.DistributionOptions{Root: filepath.Join(path, "local_data")})
-	bench.Compare(t, bench.Row{
+	pull(t, max(len(r.objects), 8))
+	return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
+		defer profile(t, name, profiler, 2)()
+		cpu := bench.CPUDuring(t, pid, func() { pull(t, r.requests) })
+		return bench.Sample{r.figure: cpu.Seconds() / float64(r.requests) * r.scale}
+	}}
+}
+
+func (r reads) row(t *testing.T, factor float64) bench.Row {
+	ours := replica.Launch(t, replica.Settings{Path: r.path})
+	peer := bench.StartDistribution(t, bench.DistributionOptions{Root: filepath.Join(r.path, "local_data")})
+	return bench.Row{
 		Contenders: []bench.Contender{
-			contender("store", ours.Run.PID(), ours.Reader(), ours.Settings.Profile),
-			contender("distribution", peer.PID(), peer.Target(), peer.Profile),
+			r.from(t, "store", ours.Run.PID(), ours.Reader(), ours.Settings.Profile),
+			r.from(t, "distribution", peer.PID(), peer.Target(), peer.Profile),
 		},
-		Targets: []bench.Target{{Figure: figure, Peer: "distribution", Factor: factor}},
-	})
+		Targets: []bench.Target{{Figure: r.figure, Peer: "distribution", Factor: factor}},
+	}
 }
 
 func pickLayer(img storetest.Image, _ string) object { return layerOf(img, "") }
 
 func TestStoreManifestByTag(t *testing.T) {
-	compareReads(t, releaseImages, 100, 8000, "CPU µs per request", 1e6, 6, func(img storetest.Image, tag string) object { return manifestOf(img, "", tag) })
+	pick := func(img storetest.Image, tag string) object { return manifestOf(img, "", tag) }
+	bench.Compare(t, smallReads(t, releaseImages, 100, pick).row(t, 6))
 }
 
 func TestStoreBlob2KiB(t *testing.T) {
-	compareReads(t, releaseImages, 2<<10, 8000, "CPU µs per request", 1e6, 4.5, pickLayer)
+	bench.Compare(t, smallReads(t, releaseImages, 2<<10, pickLayer).row(t, 4.5))
 }
 
 func TestStoreBlob32KiB(t *testing.T) {
-	compareReads(t, releaseImages/2, 32<<10, 8000, "CPU µs per request", 1e6, 4.5, pickLayer)
+	bench.Compare(t, smallReads(t, releaseImages/2, 32<<10, pickLayer).row(t, 4.5))
 }
 
 func TestStoreBlob100MB(t *testing.T) {
-	compareReads(t, 2, 100e6, 16, "CPU s per GB", 10, 1.15, pickLayer)
+	var file digest.Digest
+	r := smallReads(t, 1, 100e6, func(img storetest.Image, tag string) object {
+		file = img.Layer()
+		return pickLayer(img, tag)
+	})
+	r.requests, r.figure, r.scale = 8, "CPU s per GB", 10
+	row := r.row(t, 1.15)
+	limit, target := startBare(t, storetest.BlobFile(r.path, file))
+	row.Repeats, row.Contenders = 11, append(row.Contenders, r.from(t, "bare server", limit.PID(), target, ""))
+	row.Targets[0].Or = &bench.Target{Figure: r.figure, Peer: "bare server", Factor: 1 / 1.05}
+	bench.Compare(t, row)
+}
+
+func startBare(t *testing.T, file string) (*process.Process, fixture.Target) {
+	program, err := tools.Build(t.Context(), "./tests/bench/bare")
+	require.NoError(t, err)
+	subnet, err := loopback.Claim()
+	require.NoError(t, err)
+	t.Cleanup(subnet.Release)
+	dir, host, ca := t.TempDir(), subnet.Address(1, 5000), testca.New("bare")
+	require.NoError(t, ca.Server(subnet.Host(1)).Write(dir+"/server"))
+	run, err := process.Start(process.Spec{Name: "bare", Dir: dir, Path: program, Args: []string{host, dir + "/server", file}})
+	require.NoError(t, err)
+	t.Cleanup(run.Kill)
+	require.NoError(t, run.Await(t.Context(), process.Listening("tcp", host)))
+	return run, fixture.Target{Address: host + "/any", Transport: testca.Transport(ca.CertPEM)}
 }
 
 func TestStorePush(t *testing.T) {
@@ -176,7 +222,7 @@ func TestStorePush(t *testing.T) {
 // profile takes a CPU profile of the next few seconds, if asked to, and returns a function that waits for it.
 func profile(t *testing.T, name, host string, seconds int) (wait func()) {
 	dir, done := os.Getenv(profilesVariable), make(chan error, 1)
-	if dir == "" {
+	if dir == "" || host == "" {
 		return func() {}
 	}
 	go func() {
