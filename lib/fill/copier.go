@@ -14,6 +14,9 @@ import (
 	"example.com/registry/lib/upstream"
 )
 
+// maxImages is how many are worked on at once. It is above maxRequests, since some wait for the disk.
+const maxImages = 2 * maxRequests
+
 // Stored returns the store's name of a repository.
 func Stored(repository string) string { return oci.JoinPath(platform.InClusterPath, repository) }
 
@@ -79,7 +82,7 @@ func (c *Copier) Each(ctx context.Context, n int, pace store.Pace, work func(ctx
 
 	var workers sync.WaitGroup
 	next := make(chan int)
-	for range min(n, maxRequests) {
+	for range min(n, maxImages) {
 		workers.Go(func() {
 			for i := range next {
 				work(ctx, b, i)
