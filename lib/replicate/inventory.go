@@ -49,12 +49,14 @@ func tagged(repository store.Repository, name string) digest.Digest {
 }
 
 // singleCopies counts the pushed images of a store that are whole there and on none of its peers.
+// One that a peer has collected is garbage which this replica has yet to collect, and does not count.
 func singleCopies(own *store.Inventory, peers []*store.Inventory) int {
 	count := 0
 	for _, repository := range own.Repositories {
 		for _, held := range repository.Manifests {
 			if held.Pushed && held.Whole && !slices.ContainsFunc(peers, func(peer *store.Inventory) bool {
-				return whole(find(peer, repository.Name), held.Digest)
+				stamp, collected := peer.Collected[repository.Name+"@"+string(held.Digest)]
+				return whole(find(peer, repository.Name), held.Digest) || (collected && stamp.Compare(held.Stamp) >= 0)
 			}) {
 				count++
 			}

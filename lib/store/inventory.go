@@ -17,6 +17,9 @@ type Inventory struct {
 	ID           string       `json:"id"`
 	Revision     uint64       `json:"revision"`
 	Repositories []Repository `json:"repositories"`
+	// Collected has the stamps of the pushes that this replica's collections removed, by repository@digest.
+	// They are no removals for a peer: each replica collects for itself.
+	Collected map[string]Stamp `json:"collected,omitempty"`
 }
 
 // Repository lists a repository's manifests and tags. Those with Removed set are tombstones.
@@ -42,7 +45,7 @@ func (s *Store) Inventory() Inventory {
 	// The write lock is enough to read the index, and holding it for long delays no pull.
 	s.write.Lock()
 	x := s.index
-	inventory := Inventory{ID: x.id, Revision: s.revision}
+	inventory := Inventory{ID: x.id, Revision: s.revision, Collected: map[string]Stamp{}}
 	for name, repo := range x.repositories {
 		listed := Repository{Name: name, Manifests: make([]Image, 0, len(repo.manifests)), Tags: slices.Collect(maps.Values(repo.tags))}
 		for dgst, img := range repo.manifests {
@@ -56,6 +59,8 @@ func (s *Store) Inventory() Inventory {
 		for dgst, t := range repo.removedManifests {
 			if t.collected.IsZero() {
 				listed.Manifests = append(listed.Manifests, Image{ManifestRecord: ManifestRecord{Digest: dgst, State: removal(t.stamp)}})
+			} else {
+				inventory.Collected[name+"@"+string(dgst)] = t.stamp
 			}
 		}
 		for tag, t := range repo.removedTags {
