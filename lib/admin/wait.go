@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/await"
 	"example.com/registry/lib/holdings"
 	"example.com/registry/lib/overview"
@@ -38,7 +40,7 @@ func (c *Cluster) unreplicated(ctx context.Context) (string, error) {
 		return err.Error(), nil
 	}
 	pushed := holdings.Pushed(reports)
-	return following(ready, func(node string) bool { return reports[node].Holds(pushed) }), nil
+	return store.following(ctx, ready, func(node string) bool { return reports[node].Holds(pushed) })
 }
 
 // AwaitReplicas returns once the report of every ready replica passes a check, and names them. It warns of those
@@ -53,7 +55,7 @@ func (s *Store) AwaitReplicas(ctx context.Context, done func(holdings.Report) bo
 		if err != nil {
 			return err.Error(), nil
 		}
-		return following(ready, func(node string) bool { return done(reports[node]) }), nil
+		return s.following(ctx, ready, func(node string) bool { return done(reports[node]) })
 	})
 	if err == nil && len(unready) > 0 {
 		s.Say("Warning: not ready, and will follow on return: " + overview.Few(unready))
@@ -61,9 +63,20 @@ func (s *Store) AwaitReplicas(ctx context.Context, done func(holdings.Report) bo
 	return ready, err
 }
 
-func following(nodes []string, done func(node string) bool) string {
-	if behind := slices.DeleteFunc(slices.Clone(nodes), done); len(behind) > 0 {
-		return "replication to " + overview.Few(behind)
+// following names the replicas that are not done, with the error of any that reports one, such as a full disk.
+func (s *Store) following(ctx context.Context, nodes []string, done func(node string) bool) (string, error) {
+	behind := slices.DeleteFunc(slices.Clone(nodes), done)
+	if len(behind) == 0 {
+		return "", nil
 	}
-	return ""
+	storage, err := singleton(ctx, s.Cluster, &v1alpha1.RegistryStorage{})
+	if storage == nil {
+		return "", cmp.Or(err, errNoCache)
+	}
+	for i, node := range behind {
+		if replica := storage.Status.Replica(node); replica != nil && replica.Error != "" {
+			behind[i] += " (" + replica.Error + ")"
+		}
+	}
+	return "replication to " + overview.Few(behind), nil
 }

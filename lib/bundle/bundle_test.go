@@ -217,7 +217,7 @@ func TestPlainLayoutsArePlacedOnlyAsTold(t *testing.T) {
 	} {
 		dir := plainLayout(t, test.names...)
 		// As a directory, as its tar, and as a tar of the directory above.
-		for _, path := range []string{dir, write(t, filepath.Join(t.TempDir(), "a.tar"), tarOf(t, dir)), write(t, filepath.Join(t.TempDir(), "b"), tarOf(t, filepath.Dir(dir)))} {
+		for _, path := range []string{dir, filepath.Join(dir, "index.json"), write(t, filepath.Join(t.TempDir(), "a.tar"), tarOf(t, dir)), write(t, filepath.Join(t.TempDir(), "b"), tarOf(t, filepath.Dir(dir)))} {
 			b, err := inspect(t, test.options, path)
 			require.NoError(t, err)
 			assert.Equal(t, len(test.names), b.Summary().ListedDigests)

@@ -31,12 +31,17 @@ type volume struct {
 func (b *Bundle) openVolumes(ctx context.Context, paths []string) (volumes []volume, err error) {
 	var tars, trees []string
 	for _, path := range paths {
+		if filepath.Base(path) == indexFile {
+			path = filepath.Dir(path)
+		}
 		info, err := os.Stat(path)
 		switch match := chunkName.FindStringSubmatch(path); {
 		case match != nil && err == nil:
 			tars = append(tars, filepath.Clean(match[1])+chunked)
 		case errors.Is(err, fs.ErrNotExist) && exists(path+".0000.chunk"):
 			tars = append(tars, filepath.Clean(path)+chunked)
+		case path == "-" || err == nil && !info.IsDir() && !info.Mode().IsRegular():
+			return nil, fmt.Errorf("%s is not a file: a bundle is read in place, and cannot come from a pipe", path)
 		case err != nil:
 			return nil, err
 		case info.IsDir():
@@ -47,8 +52,6 @@ func (b *Bundle) openVolumes(ctx context.Context, paths []string) (volumes []vol
 			if tars = append(tars, found...); isTree {
 				trees = append(trees, filepath.Clean(path))
 			}
-		case !info.Mode().IsRegular():
-			return nil, fmt.Errorf("%s is not a file: a bundle is read in place, and cannot come from a pipe", path)
 		case !ignoredName.MatchString(filepath.Base(path)) || len(paths) == 1:
 			tars = append(tars, filepath.Clean(path))
 		}

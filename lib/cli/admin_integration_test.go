@@ -3,19 +3,23 @@
 package cli_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 
 	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/settings"
+	"example.com/registry/tests/controlplane"
 	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/local"
 	"example.com/registry/tests/process"
@@ -28,6 +32,8 @@ type desk struct {
 	*local.Cluster
 	upstream *fixture.Upstream
 	secrets  []string
+	// kubeconfig, if set, replaces the administrator's.
+	kubeconfig string
 	// top outlasts the steps.
 	top *testing.T
 }
@@ -51,6 +57,7 @@ func TestAdministration(t *testing.T) {
 		{"dead upstream", d.deadUpstream},
 		{"dead agent", d.deadAgent},
 		{"watch", d.watch},
+		{"behind a gateway", d.behindGateway},
 		{"bundle", d.bundle},
 		{"removal", d.removal},
 		{"collection", d.collection},
@@ -64,8 +71,16 @@ func TestAdministration(t *testing.T) {
 	}
 }
 
+// using returns the same desk with another way to the API server.
+func (d *desk) using(t *testing.T, config *rest.Config) *desk {
+	other := *d
+	other.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, controlplane.WriteKubeconfig(other.kubeconfig, config))
+	return &other
+}
+
 func (d *desk) run(t *testing.T, args ...string) result {
-	done := run(t, d.Kubeconfig, "", args...)
+	done := run(t, cmp.Or(d.kubeconfig, d.Kubeconfig), "", args...)
 	for _, secret := range d.secrets {
 		assert.NotContains(t, done.stdout+done.stderr, secret)
 	}

@@ -7,8 +7,12 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"path/filepath"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/cli"
@@ -23,7 +28,6 @@ import (
 	"example.com/registry/lib/overview"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/trace"
-	"example.com/registry/tests/controlplane"
 	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/local"
 	"example.com/registry/tests/process"
@@ -75,9 +79,7 @@ kind: ClusterRoleBinding
 metadata: {name: on-call}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: on-call}
 subjects: [{kind: User, name: on-call}]`))
-	onCall := *d
-	onCall.Cluster = &local.Cluster{ControlPlane: &controlplane.ControlPlane{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}}
-	require.NoError(t, controlplane.WriteKubeconfig(onCall.Kubeconfig, d.User("on-call")))
+	onCall := d.using(t, d.User("on-call"))
 	onCall.expect(t, 0, words("explain", inCluster("app:1")), "Pullable:")
 	onCall.run(t, "images").assertRefused(t, "forbidden")
 }
@@ -190,6 +192,25 @@ func (d *desk) watch(t *testing.T) {
 	_, err := io.Copy(io.Discard, reader)
 	require.NoError(t, err)
 	assert.Zero(t, <-code)
+}
+
+// behindGateway has a proxy in front of the API server that passes WebSockets and no other upgrade.
+func (d *desk) behindGateway(t *testing.T) {
+	secured, err := rest.TLSConfigFor(d.Admin)
+	require.NoError(t, err)
+	server, err := url.Parse(d.URL)
+	require.NoError(t, err)
+	proxy := &httputil.ReverseProxy{Transport: &http.Transport{TLSClientConfig: secured}, Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }}
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.Header.Get("Upgrade"), "SPDY") {
+			http.Error(w, "unknown protocol", http.StatusBadRequest)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	defer gateway.Close()
+	d.using(t, &rest.Config{Host: gateway.URL}).must(t, "bundle", "push", writeLayout(t, "gateway", "1"), "--repository=gateway", "--timeout", process.Patience.String())
+	d.requireOnDisks(t, true, "gateway", "1")
 }
 
 func (d *desk) fullStore(t *testing.T) {

@@ -59,6 +59,7 @@ func TestBadInputIsRefusedBeforeTheClusterIsAsked(t *testing.T) {
 		{"", []string{"gc", "--dry-run", "--cancel"}, "[cancel dry-run]"},
 		{"", []string{"publish", "d8", "mirror"}, "put -- before"},
 		{"", []string{"publish", "--port=70000"}, "out of range"},
+		{"", []string{"bundle", "push", "-"}, "cannot come from a pipe"},
 		{"", []string{"bundle", "psuh"}, "unknown command"},
 		{"", []string{"bundle", "inspect", absent}, "no such file"},
 		{"", []string{"bundle", "push", absent, "--parallel=0"}, "from 1 to 32"},

@@ -158,6 +158,7 @@ func advice(hasSample bool) string {
 Ready. In another terminal, try:
 
   source .run/env
+  kubectl registry status
   kubectl get registryconfig,registrystorage,registrynode
   curl --cacert "$AGENT_CA" "$AGENT_URL/v2/` + platform.InClusterPath + "/" + repository + `/tags/list"
   kubectl edit moduleconfig registry
