@@ -45,6 +45,7 @@ func summary(in *hook.Input) *usage.Summary {
 type storeTemplate struct {
 	Selector map[string]string
 	Image    string
+	PathArg  string
 	// Revision is empty until Kubernetes has seen the present template.
 	Revision string
 }
@@ -53,7 +54,8 @@ func storeTemplates() hook.Binding[storeTemplate] {
 	return hook.Bind("store", objects.Local("apps/v1", "StatefulSet", platform.StoreWorkload), func(object *unstructured.Unstructured) storeTemplate {
 		var template storeTemplate
 		template.Selector, _, _ = unstructured.NestedStringMap(object.Object, "spec", "template", "spec", "nodeSelector")
-		template.Image = hook.Field(object, "spec", "template", "spec", "containers").Get(`#(name=="` + platform.SyncerContainer + `").image`).String()
+		syncer := hook.Field(object, "spec", "template", "spec", "containers").Get(`#(name=="` + platform.SyncerContainer + `")`)
+		template.Image, template.PathArg = syncer.Get("image").String(), syncer.Get(`args.#(%"--store-path=*")`).String()
 		if status := hook.Field(object, "status"); status.Get("observedGeneration").Int() == object.GetGeneration() {
 			template.Revision = status.Get("updateRevision").String()
 		}

@@ -72,7 +72,7 @@ func rolloutHook() hook.Hook {
 		Sources: append(clusterSources(), storages().Source, installers.Source, wanted.Source),
 		Run: func(ctx context.Context, in *hook.Input) error {
 			template, _ := storeTemplates().One(in)
-			rollout := placement.Rollout{Cluster: cluster(in), Revision: template.Revision, Image: template.Image, Installers: installers.All(in)}
+			rollout := placement.Rollout{Cluster: cluster(in), Revision: template.Revision, Image: template.Image, PathArg: template.PathArg, Installers: installers.All(in)}
 			rollout.InstallersWanted, _ = wanted.One(in)
 			rollout.Storage, _ = storages().One(in)
 			if template.Revision == "" || slices.ContainsFunc(rollout.Pods, func(pod placement.Pod) bool { return pod.UID == deleted && !pod.Leaving }) {

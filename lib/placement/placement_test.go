@@ -50,12 +50,18 @@ func TestNext(t *testing.T) {
 		"but not with an upstream": {2, func(r rollout) {
 			r.Pods[0].Revision, r.Storage.Status.Replicas[0].Full, r.Storage.Spec.Upstream = "new", false, &v1alpha1.MirroredEndpoint{}
 		}, "store-1"},
-		"an uncopied push is passed over":  {3, func(r rollout) { r.Storage.Status.Replicas[1].SingleCopyImages = 1 }, "store-0"},
-		"the image comes first":            {1, func(r rollout) { r.Installers = []placement.Pod{{Pod: r.Pods[0].Pod, Args: []string{"--i=syncer:1"}}} }, placement.BlockedImageNotPulled},
-		"a missing installer is awaited":   {1, func(r rollout) { r.InstallersWanted = 1 }, placement.BlockedImageNotPulled},
-		"but not one that will never come": {1, func(r rollout) { r.Installers, r.InstallersWanted = make([]placement.Pod, 1), 1 }, "store-0"},
-		"an unselected node is left":       {2, func(r rollout) { r.Revision, r.Nodes[1].Labels = "old", nil }, "store-1"},
-		"but never the last":               {1, func(r rollout) { r.Nodes[0].Labels = nil }, placement.BlockedOnlyCopy},
+		"an uncopied push is passed over":    {3, func(r rollout) { r.Storage.Status.Replicas[1].SingleCopyImages = 1 }, "store-0"},
+		"the image comes first":              {1, func(r rollout) { r.Installers = []placement.Pod{{Pod: r.Pods[0].Pod, Args: []string{"--i=syncer:1"}}} }, placement.BlockedImageNotPulled},
+		"a missing installer is awaited":     {1, func(r rollout) { r.InstallersWanted = 1 }, placement.BlockedImageNotPulled},
+		"but not one that will never come":   {1, func(r rollout) { r.Installers, r.InstallersWanted = make([]placement.Pod, 1), 1 }, "store-0"},
+		"an unselected node is left":         {2, func(r rollout) { r.Revision, r.Nodes[1].Labels = "old", nil }, "store-1"},
+		"nor any if no node is selected":     {3, func(r rollout) { r.Selector = map[string]string{"mistyped": ""} }, placement.BlockedOnlyCopy},
+		"a lone replica keeps its directory": {1, func(r rollout) { r.PathArg = "--store-path=/new" }, placement.BlockedOnlyCopy},
+		"unless it can be filled again": {1, func(r rollout) {
+			r.PathArg, r.Storage.Spec.Upstream = "--store-path=/new", &v1alpha1.MirroredEndpoint{}
+		}, "store-0"},
+		"and restarts in the same one": {1, func(r rollout) { r.PathArg, r.Pods[0].Args = "--store-path=/old", []string{"--store-path=/old"} }, "store-0"},
+		"but never the last":           {1, func(r rollout) { r.Nodes[0].Labels = nil }, placement.BlockedOnlyCopy},
 	} {
 		r := airGapped(test.replicas)
 		test.change(r)

@@ -21,7 +21,9 @@ type Rollout struct {
 	Cluster
 	// Revision and Image are those of the StatefulSet's present template.
 	Revision, Image string
-	Storage         v1alpha1.RegistryStorage
+	// PathArg is the template's argument that names the store's directory.
+	PathArg string
+	Storage v1alpha1.RegistryStorage
 	// Installers are the pods that pull the store's image on each node. Deckhouse has none.
 	Installers []Pod
 	// InstallersWanted is how many of them their DaemonSet asks for.
@@ -71,6 +73,10 @@ func (r Rollout) holdsBack(pod Pod) string {
 	if pod.Node == "" || !pod.Ready && !moves {
 		return ""
 	}
+	// A selector that matches no node is a mistake, and no successor will come.
+	if r.Selected() == 0 {
+		return BlockedOnlyCopy
+	}
 	if !moves && !r.imagePulled(pod.Node) {
 		return BlockedImageNotPulled
 	}
@@ -87,8 +93,10 @@ func (r Rollout) holdsBack(pod Pod) string {
 			return BlockedPeerNotReady
 		}
 	}
-	// The only replica there is has to be restarted in place. Agents hold pulls meanwhile.
-	if !moves && r.Selected() == 1 {
+	// The only replica there is has to be restarted in place. Agents hold pulls meanwhile. In another directory,
+	// though, it would come back without its images.
+	keepsImages := !moves && (r.PathArg == "" || slices.Contains(pod.Args, r.PathArg))
+	if keepsImages && r.Selected() == 1 {
 		return ""
 	}
 	own := r.Storage.Status.Replica(pod.Node)

@@ -74,7 +74,7 @@ groups:
           description: >-
             The old pods keep serving. For PeerNotReady repair the other replica. For ImageNotPulled see the log of
             the node's registry-agent-installer pod. For OnlyCopy let another replica catch up; `kubectl registry
-            status` shows what it lacks.
+            status` shows what it lacks. A mistyped storage.path or storage.nodeSelector has the same effect.
 
       - alert: D8RegistryStoreWritesRefused
         expr: |-
