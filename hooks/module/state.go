@@ -64,7 +64,7 @@ func stateHook() hook.Hook {
 			}
 
 			wanted, refusal := wantedSettings(in)
-			held := holdProxy(in, current, wanted)
+			held := holdProxy(in, current, wanted, record)
 			next, waiting := lifecycle.Next(current, wanted, cluster)
 			report(in, current, next)
 			setState(in, next)
