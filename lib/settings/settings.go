@@ -101,7 +101,7 @@ func (s *Settings) clean() (err error) {
 	if err := s.cleanPullPath(); err != nil {
 		return err
 	}
-	return errors.Join(s.cleanPlacement(), s.Node.clean(), s.Proxy.clean(), s.Ingress.clean())
+	return errors.Join(s.cleanPlacement(), s.Node.clean(), s.Proxy.clean(), s.Ingress.clean(), s.checkSize())
 }
 
 func (s *Settings) cleanPullPath() error {

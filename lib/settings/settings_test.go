@@ -1,8 +1,11 @@
 package settings_test
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -67,6 +70,22 @@ func TestRefusalsNameTheField(t *testing.T) {
 		require.ErrorContains(t, err, want, text)
 		require.NotRegexp(t, "hunter2|2222222", settings.Refusal(err))
 	}
+}
+
+func TestSettingsThatHelmCannotStoreAreRefused(t *testing.T) {
+	list := func(count int, image func(i int) string) error {
+		images := make([]string, count)
+		for i := range images {
+			images[i] = `"` + image(i) + `"`
+		}
+		_, err := settings.Parse([]byte(`{"mode": "Managed", "storage": {"cache": true, "source": {"images": [` + strings.Join(images, ",") + `]}}}`))
+		return err
+	}
+	pinned := func(i int) string { return fmt.Sprintf("team/app%d@sha256:%x", i, sha256.Sum256(fmt.Append(nil, i))) }
+	require.NoError(t, list(settings.MaxListedImages, func(i int) string { return fmt.Sprintf("team/app%d:v1.%d", i, i%100) }))
+	require.NoError(t, list(2000, pinned))
+	require.ErrorContains(t, list(4000, pinned), "shorten storage.source.images")
+	require.ErrorContains(t, list(settings.MaxListedImages, func(i int) string { return fmt.Sprintf("%s:%d", strings.Repeat("a", 100), i) }), "the limits are")
 }
 
 func TestNoSettingsMeansUnmanaged(t *testing.T) {
