@@ -34,7 +34,9 @@ func (p *process) forgetRemovedKinds(served []kube.Ref) error {
 		return nil
 	}
 	for _, revision := range history {
-		if dropKinds(revision, func(kind kube.Ref) bool { return slices.Contains(monitoringKinds(), kind) && !slices.Contains(served, kind) }) {
+		if dropKinds(revision, func(kind kube.Ref) bool {
+			return slices.Contains(monitoringKinds(), kind) && !slices.Contains(served, kind)
+		}) {
 			err = errors.Join(err, records.Update(revision))
 		}
 	}
