@@ -20,9 +20,11 @@ const (
 	// leader, whose answer may be as old, so a tag is at most twice this stale.
 	TagFreshness = 5 * time.Second
 	// checkWait is how long a pull waits for the check of a tag that is held, before it takes the
-	// last known value. It is ailingWait while the source is failing. The check itself carries on.
-	checkWait  = 3 * time.Second
-	ailingWait = 250 * time.Millisecond
+	// last known value. It is ailingWait for ailingSpell after a check with that source has failed.
+	// The check itself carries on.
+	checkWait   = 3 * time.Second
+	ailingWait  = 250 * time.Millisecond
+	ailingSpell = time.Minute
 	// lookupLimit bounds a lookup, which outlives the request that began it.
 	lookupLimit = 2 * time.Minute
 )
@@ -68,7 +70,7 @@ func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag strin
 	routes := c.routes.Load()
 	relative, ours := oci.CutPath(repository, platform.InClusterPath)
 	// With no upstream the store is the authority, and replication is what moves its tags.
-	if source, _ := routes.origin(relative); source == nil || !ours {
+	if source, _, _ := routes.origin(relative); source == nil || !ours {
 		return content, nil
 	}
 	if record, _ := c.store.Tag(repository, tag); record.Pushed {
@@ -124,7 +126,7 @@ func (c *Cache) confirm(ctx context.Context, reach Reach, repository, tag string
 		return c.check(ctx, route, repository, tag, held)
 	})
 	wait := checkWait
-	if route.ailing.Load() {
+	if failed := route.checkFailedAt.Load(); failed != nil && c.now().Sub(*failed) < ailingSpell {
 		wait = ailingWait
 	}
 	patience := time.NewTimer(wait - time.Since(l.began))
@@ -156,7 +158,9 @@ func (c *Cache) check(ctx context.Context, route route, repository, tag string, 
 	case err == nil && current != held.Digest:
 		content, stored, err = c.fetch(ctx, route, repository, tag, current)
 	}
-	if was := route.ailing.Swap(err != nil); err != nil && !was {
+	if err == nil {
+		route.checkFailedAt.Store(nil)
+	} else if route.checkFailedAt.Swap(new(c.now())) == nil {
 		c.log.Warn("cannot confirm a cached tag; serving its last known value", "repository", repository, "tag", tag, "error", err)
 	}
 	switch {

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -66,9 +67,10 @@ type routes struct {
 	Sources
 	// leaderSilentAt is when the leader last gave no answer, in Unix nanoseconds.
 	leaderSilentAt atomic.Int64
-	// ailing says that the last check of a tag got no verdict.
-	ailing atomic.Bool
-	checks *lru.Cache[tagKey, tagCheck]
+	// checkFailures has when the last check of a tag got no verdict, or nil if it got one. Its keys are
+	// the names of the module sources, and an empty one for the primary upstream.
+	checkFailures map[string]*atomic.Pointer[time.Time]
+	checks        *lru.Cache[tagKey, tagCheck]
 }
 
 // SetSources takes effect for new requests; transfers in progress keep their source. Call it when
@@ -76,16 +78,21 @@ type routes struct {
 func (c *Cache) SetSources(sources Sources) {
 	// The only error is for a size that is not positive.
 	checks, _ := lru.New[tagKey, tagCheck](rememberedTags)
-	c.routes.Store(&routes{Sources: sources, checks: checks})
+	failures := map[string]*atomic.Pointer[time.Time]{"": {}}
+	for name := range sources.ModuleSources {
+		failures[name] = &atomic.Pointer[time.Time]{}
+	}
+	c.routes.Store(&routes{Sources: sources, checkFailures: failures, checks: checks})
 }
 
-// origin returns the upstream of a repository, if it has one, and the repository's name there.
-func (r *routes) origin(relative string) (upstream.Source, string) {
+// origin returns the upstream of a repository, if it has one, the repository's name there, and the
+// name of the module source, if that is what the upstream is.
+func (r *routes) origin(relative string) (source upstream.Source, repository, moduleSource string) {
 	if rest, ok := oci.CutPath(relative, moduleSources); ok {
 		name, rest, _ := strings.Cut(rest, "/")
-		return r.ModuleSources[name], rest
+		return r.ModuleSources[name], rest, name
 	}
-	return r.Upstream, relative
+	return r.Upstream, relative, ""
 }
 
 // hop is one source to ask.
@@ -103,6 +110,8 @@ type route struct {
 	hops []hop
 	// peers is the last resort, if this request may use it.
 	peers *hop
+	// checkFailedAt is the entry of checkFailures for the repository's upstream.
+	checkFailedAt *atomic.Pointer[time.Time]
 }
 
 func (c *Cache) route(reach Reach, repository string) route {
@@ -111,7 +120,9 @@ func (c *Cache) route(reach Reach, repository string) route {
 	if !ours || reach == Held {
 		return r
 	}
-	if source, name := r.origin(relative); source != nil {
+	source, name, moduleSource := r.origin(relative)
+	r.checkFailedAt = cmp.Or(r.checkFailures[moduleSource], r.checkFailures[""])
+	if source != nil {
 		r.hops = append(r.hops, hop{source, name, Anywhere})
 	}
 	if r.Leader != nil && reach == Anywhere {

@@ -1,12 +1,15 @@
 package cache_test
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -72,4 +75,53 @@ func TestUpstreamNeverMovesAPushedTag(t *testing.T) {
 	before := o.requests.Load()
 	n.pull(pushed, "", "stable")
 	assert.Equal(t, before, o.requests.Load())
+}
+
+// distant is a source that has one image under every name, and takes its time to resolve a tag.
+type distant struct {
+	upstream.Source
+	img   storetest.Image
+	delay time.Duration
+	err   error
+}
+
+func (d *distant) Resolve(context.Context, string, string) (v1.Descriptor, error) {
+	time.Sleep(d.delay)
+	return v1.Descriptor{Digest: d.img.Digest}, d.err
+}
+
+func (d *distant) Manifest(context.Context, string, string) (upstream.Manifest, error) {
+	return upstream.Manifest{Descriptor: v1.Descriptor{Digest: d.img.Digest}, Body: d.img.Body}, d.err
+}
+
+func TestFailureHurriesOnlyChecksOfTheSameSourceSoonAfter(t *testing.T) {
+	const module = repo + "/module-sources/extra/app"
+	for name, c := range map[string]struct {
+		failed string
+		pause  time.Duration
+		fresh  bool
+	}{
+		"soon after":     {repo, cache.TagFreshness, false},
+		"long after":     {repo, time.Hour, true},
+		"another source": {module, cache.TagFreshness, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, old := storetest.Open(t, store.Options{}), storetest.New("old")
+			old.Copy(t, s, repo, "stable").Copy(t, s, module, "stable")
+			source := &distant{img: storetest.New("new"), delay: time.Second, err: upstream.ErrUnreachable}
+			through := cache.New(s, cache.Options{})
+			through.SetSources(cache.Sources{Upstream: source, ModuleSources: map[string]upstream.Source{"extra": source}})
+			got, err := through.Manifest(t.Context(), cache.Anywhere, c.failed, "stable", "")
+			require.NoError(t, err)
+			require.Equal(t, old.Digest, got.Digest)
+
+			time.Sleep(c.pause)
+			source.err = nil
+			got, err = through.Manifest(t.Context(), cache.Anywhere, repo, "stable", "")
+			require.NoError(t, err)
+			assert.Equal(t, c.fresh, got.Digest == source.img.Digest, name)
+			// A check that was not waited for must end before the store closes.
+			time.Sleep(2 * source.delay)
+		})
+	}
 }
