@@ -99,3 +99,24 @@ func TestLeadersLastKnownValueDoesNotMoveATagBack(t *testing.T) {
 	require.NoError(t, err, "a follower with no value of its own gets the leader's")
 	assert.Equal(t, older.Digest, forwarded.Digest)
 }
+
+func TestOnlyTheUpstreamsWordMovesAFollowersTag(t *testing.T) {
+	for _, status := range []int{http.StatusServiceUnavailable, http.StatusNotFound} {
+		var clock storetest.Clock
+		o := newOrigin(t)
+		o.answer(status)
+		nodes := cluster(t, o, clock.Now)
+		// The leader lacks the tag, and the first peer that it asks has an older value.
+		older := storetest.New("older").Copy(t, nodes[1].Store, repo, "stable")
+		newer := storetest.New("newer").Copy(t, nodes[2].Store, repo, "stable")
+		assert.Equal(t, newer.Digest, nodes[2].resolve("stable"), "status %d, and the leader has no value", status)
+
+		clock.Advance(cache.TagFreshness)
+		nodes[0].Cache.SetSources(cache.Sources{Upstream: replica.Group(t, o.endpoint), Peers: replica.Group(t, nodes[1].Endpoint())})
+		require.Equal(t, older.Digest, nodes[0].resolve("stable"))
+		for range 2 {
+			assert.Equal(t, newer.Digest, nodes[2].resolve("stable"), "status %d, and the leader has a peer's value", status)
+			clock.Advance(cache.TagFreshness)
+		}
+	}
+}

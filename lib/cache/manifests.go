@@ -31,7 +31,7 @@ const (
 
 type tagKey struct{ repository, tag string }
 
-// tagCheck is the last time that a tag's source was asked, and whether it failed to give a verdict.
+// tagCheck is the last time that a tag's source was asked, and whether it failed to confirm a value.
 type tagCheck struct {
 	at     time.Time
 	failed bool
@@ -95,22 +95,26 @@ func lastKnown(reach Reach, content store.Content) (store.Content, error) {
 }
 
 func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, dgst digest.Digest) (store.Content, error) {
-	route := c.route(reach, repository).withPeers()
-	if len(route.hops) == 0 {
-		return store.Content{}, store.ErrNotFound
-	}
-	c.misses.Add(1)
 	// A pushed tag whose manifest was lost is repaired by its digest, not moved.
 	if record, _ := c.store.Tag(repository, tag); record.Pushed {
 		tag, dgst = "", record.Digest
 	}
+	route := c.route(reach, repository)
+	// A peer's value of a tag confirms nothing.
+	if reach != Confirming || tag == "" {
+		route = route.withPeers()
+	}
+	if len(route.hops) == 0 {
+		return store.Content{}, store.ErrNotFound
+	}
+	c.misses.Add(1)
 	l := c.share(lookupKey{route.routes, reach, repository, tag, dgst}, func(ctx context.Context) (store.Content, error) {
 		asked := c.now()
-		content, stored, err := c.fetch(ctx, route, repository, tag, dgst)
-		if stored && tag != "" {
-			route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked})
+		got, err := c.fetch(ctx, route, repository, tag, dgst)
+		if got.stored && tag != "" {
+			route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked, failed: got.fromPeer})
 		}
-		return content, err
+		return got.Content, err
 	})
 	select {
 	case <-l.done:
@@ -146,7 +150,7 @@ func (c *Cache) confirm(ctx context.Context, reach Reach, repository, tag string
 
 // check asks where a held tag points now, and follows it if it has moved.
 func (c *Cache) check(ctx context.Context, route route, repository, tag string, held store.Content) (store.Content, error) {
-	asked, content, stored := c.now(), held, true
+	asked, got := c.now(), fetched{Content: held, stored: true}
 	current, err := ask(ctx, route, func(ctx context.Context, h hop) (digest.Digest, error) {
 		descriptor, err := h.source.Resolve(ctx, h.repository, tag)
 		return descriptor.Digest, err
@@ -154,9 +158,12 @@ func (c *Cache) check(ctx context.Context, route route, repository, tag string, 
 	switch {
 	case notFound(err):
 		// Workloads may still name a tag that the upstream has pruned, or that a new upstream lacks.
-		err = nil
+		// It is served as last known, and so does not replace a follower's value.
+		route.checkFailedAt.Store(nil)
+		route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked, failed: true})
+		return held, err
 	case err == nil && current != held.Digest:
-		content, stored, err = c.fetch(ctx, route, repository, tag, current)
+		got, err = c.fetch(ctx, route, repository, tag, current)
 	}
 	if err == nil {
 		route.checkFailedAt.Store(nil)
@@ -166,34 +173,43 @@ func (c *Cache) check(ctx context.Context, route route, repository, tag string, 
 	switch {
 	case err != nil:
 		route.checks.Add(tagKey{repository, tag}, tagCheck{at: c.now(), failed: true})
-	case stored:
+	case got.stored:
 		route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked})
 	}
-	return content, err
+	return got.Content, err
+}
+
+// fetched is a manifest as a source gave it.
+type fetched struct {
+	store.Content
+	stored bool
+	// fromPeer says that it came off another replica's disk, unchecked.
+	fromPeer bool
 }
 
 // fetch gets a manifest, by its digest if that is given, and stores it if there is room.
-func (c *Cache) fetch(ctx context.Context, route route, repository, tag string, dgst digest.Digest) (content store.Content, stored bool, err error) {
+func (c *Cache) fetch(ctx context.Context, route route, repository, tag string, dgst digest.Digest) (got fetched, err error) {
 	reference := tag
 	if dgst != "" {
 		reference = string(dgst)
 	}
-	fetched, err := ask(ctx, route, func(ctx context.Context, h hop) (upstream.Manifest, error) {
+	sent, err := ask(ctx, route, func(ctx context.Context, h hop) (upstream.Manifest, error) {
+		got.fromPeer = h.reach == Held
 		return h.source.Manifest(ctx, h.repository, reference)
 	})
 	if err != nil {
-		return content, false, err
+		return got, err
 	}
-	parsed, err := manifest.Parse(fetched.Body)
+	parsed, err := manifest.Parse(sent.Body)
 	if err != nil {
-		return content, false, oci.Errorf(oci.UpstreamFailed, "the source sent an %v", err)
+		return got, oci.Errorf(oci.UpstreamFailed, "the source sent an %v", err)
 	}
-	content = store.Content{MediaType: parsed.MediaType, Digest: fetched.Digest, Body: fetched.Body, Subject: parsed.Subject}
-	_, err = c.store.PutManifest(ctx, repository, tag, fetched.Body, store.PulledThrough)
-	if store.OutOfRoom(err) {
-		return content, false, nil
+	got.Content = store.Content{MediaType: parsed.MediaType, Digest: sent.Digest, Body: sent.Body, Subject: parsed.Subject}
+	_, err = c.store.PutManifest(ctx, repository, tag, sent.Body, store.PulledThrough)
+	if got.stored = err == nil; store.OutOfRoom(err) {
+		return got, nil
 	}
-	return content, err == nil, err
+	return got, err
 }
 
 // share runs find, unless it is running for the same key already.
