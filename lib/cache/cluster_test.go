@@ -120,3 +120,13 @@ func TestOnlyTheUpstreamsWordMovesAFollowersTag(t *testing.T) {
 		}
 	}
 }
+
+func TestPeerThatMissedADeletionDoesNotUndoIt(t *testing.T) {
+	nodes := cluster(t, nil, nil)
+	img := storetest.New("a").Push(t, nodes[0].Store, repo, "v1").Push(t, nodes[1].Store, repo, "v1")
+	require.NoError(t, nodes[0].Store.DeleteManifest(repo, img.Digest))
+	for _, reference := range []string{"v1", string(img.Digest)} {
+		_, err := nodes[0].client.Manifest(t.Context(), "", reference)
+		assert.ErrorIs(t, err, upstream.ErrNotFound, reference)
+	}
+}

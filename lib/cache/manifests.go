@@ -100,8 +100,8 @@ func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, d
 		tag, dgst = "", record.Digest
 	}
 	route := c.route(reach, repository)
-	// A peer's value of a tag confirms nothing.
-	if reach != Confirming || tag == "" {
+	// A peer's value of a tag confirms nothing, and a peer may not have heard of a deletion yet.
+	if (reach != Confirming || tag == "") && !c.store.Deleted(repository, tag, dgst) {
 		route = route.withPeers()
 	}
 	if len(route.hops) == 0 {

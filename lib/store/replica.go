@@ -107,6 +107,19 @@ func (s *Store) DeleteManifest(repository string, dgst digest.Digest) error {
 	})
 }
 
+// Deleted reports whether a tag, or a manifest if tag is empty, was deleted and not pushed since.
+// What a collection removed does not count.
+func (s *Store) Deleted(repository, tag string, dgst digest.Digest) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	repo := s.index.lookup(repository)
+	removed := repo.removedManifests[dgst]
+	if tag != "" {
+		removed = repo.removedTags[tag]
+	}
+	return removed != nil && removed.collected.IsZero()
+}
+
 // manifestRemoval takes the tags first, so that none is ever left dangling.
 func (s *Store) manifestRemoval(repository string, dgst digest.Digest, stamp Stamp) []entry {
 	var entries []entry
