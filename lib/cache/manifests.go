@@ -163,7 +163,10 @@ func (c *Cache) check(ctx context.Context, route route, repository, tag string, 
 		route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked, failed: true})
 		return held, err
 	case err == nil && current != held.Digest:
-		got, err = c.fetch(ctx, route, repository, tag, current)
+		// The new value is the answer even if it cannot be stored: other sources have its layers.
+		if got, err = c.fetch(ctx, route, repository, tag, current); got.Body != nil {
+			err = nil
+		}
 	}
 	if err == nil {
 		route.checkFailedAt.Store(nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -124,4 +125,23 @@ func TestFailureHurriesOnlyChecksOfTheSameSourceSoonAfter(t *testing.T) {
 			time.Sleep(2 * source.delay)
 		})
 	}
+}
+
+func TestStoreThatCannotBeWrittenStillFollowsATag(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := t.TempDir()
+		s := storetest.Open(t, store.Options{Path: path})
+		storetest.New("old").Copy(t, s, repo, "stable")
+		// A file in the directory's place makes every write fail, even for root.
+		staging := filepath.Join(path, "local_data/store/staging")
+		require.NoError(t, os.Remove(staging))
+		require.NoError(t, os.WriteFile(staging, nil, 0o644))
+		source, through := &distant{img: storetest.New("new")}, cache.New(s, cache.Options{})
+		through.SetSources(cache.Sources{Upstream: source})
+		for range 2 {
+			got, err := through.Manifest(t.Context(), cache.Anywhere, repo, "stable", "")
+			require.NoError(t, err)
+			assert.Equal(t, source.img.Digest, got.Digest)
+		}
+	})
 }
