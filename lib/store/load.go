@@ -32,7 +32,7 @@ type loader struct {
 // load replaces the index with what the disk holds. The caller holds s.write, or is Open.
 func (s *Store) load() error {
 	l := &loader{
-		scanner:    scanner{paths: s.paths, index: newIndex(), repositories: map[string]*found{}},
+		scanner:    scanner{paths: s.paths, index: newIndex(), repositories: map[string]*found{}, live: s.index != nil},
 		store:      s,
 		previous:   map[tagValue]bool{},
 		unfinished: map[string][]digest.Digest{},

@@ -250,3 +250,17 @@ func TestTreeThatCouldNotBeWrittenCatchesUp(t *testing.T) {
 	assert.EqualValues(t, next.Digest, link, "the old value is not taken for another program's write")
 	assert.False(t, tagOf(t, s, "v1").Pushed)
 }
+
+func TestRereadingTheDiskSparesTheDirectoryOfAnArrivingBlob(t *testing.T) {
+	path := t.TempDir()
+	s := storetest.Open(t, store.Options{Path: path})
+	arriving := filepath.Dir(storetest.BlobFile(path, digest.FromString("arriving")))
+	require.NoError(t, os.MkdirAll(arriving, 0o755))
+	require.NoError(t, os.Remove(journalFile(path)))
+	require.NoError(t, s.Maintain())
+	assert.DirExists(t, arriving)
+
+	require.NoError(t, s.Close())
+	storetest.Open(t, store.Options{Path: path})
+	assert.NoDirExists(t, arriving, "at a start it can only be what a crash left")
+}

@@ -34,6 +34,8 @@ type scanner struct {
 	paths        paths
 	index        *index
 	repositories map[string]*found
+	// live says that blobs may be arriving meanwhile.
+	live bool
 }
 
 func (c *scanner) problem(format string, args ...any) {
@@ -53,6 +55,8 @@ func (c *scanner) scanBlobs() error {
 		for _, dgst := range digests {
 			size, err := fileSize(c.paths.blob(dgst))
 			switch {
+			case absent(err) && c.live:
+				// Its file may be about to be moved in.
 			case absent(err):
 				// A crash left the directory empty. If it cannot be removed it is still harmless.
 				_ = unix.Rmdir(c.paths.blobDir(dgst))
