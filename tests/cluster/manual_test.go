@@ -26,11 +26,15 @@ ssh() {
 }
 `
 
-// manualBlocks returns the shell blocks of one section of docs/install.md.
+// manualBlocks returns the shell blocks of one section of docs/install.md or docs/cli.md.
 func manualBlocks(t *testing.T, heading string) (blocks []string) {
-	page, err := os.ReadFile("../../docs/install.md")
-	require.NoError(t, err)
-	_, section, found := strings.Cut(string(page), "# "+heading+"\n")
+	var pages []byte
+	for _, name := range []string{"install.md", "cli.md"} {
+		page, err := os.ReadFile("../../docs/" + name)
+		require.NoError(t, err)
+		pages = append(pages, page...)
+	}
+	_, section, found := strings.Cut(string(pages), "# "+heading+"\n")
 	require.True(t, found, "the manual has no section %q", heading)
 	section, _, _ = strings.Cut(section, "\n#")
 	for _, match := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
