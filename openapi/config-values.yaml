@@ -126,7 +126,6 @@ properties:
       containerdConfig: {type: string, description: containerd's config.toml.}
       containerdRegistryDir: {type: string, description: containerd's registry config_path.}
       containerdSocket: {type: string, description: containerd's socket.}
-      containerdRoot: {type: string, description: containerd's root directory.}
   proxy:
     type: object
     description: An HTTP proxy between the cluster and its registries. On Deckhouse the cluster's own is the default.

@@ -26,7 +26,6 @@ type Node struct {
 	ContainerdConfig      string `json:"containerdConfig,omitempty"`
 	ContainerdRegistryDir string `json:"containerdRegistryDir,omitempty"`
 	ContainerdSocket      string `json:"containerdSocket,omitempty"`
-	ContainerdRoot        string `json:"containerdRoot,omitempty"`
 }
 
 type nodeField struct {
@@ -43,7 +42,6 @@ func (n *Node) fields() []nodeField {
 		{"containerdConfig", &n.ContainerdConfig, "/etc/containerd/config.toml"},
 		{"containerdRegistryDir", &n.ContainerdRegistryDir, "/etc/containerd/certs.d"},
 		{"containerdSocket", &n.ContainerdSocket, "/run/containerd/containerd.sock"},
-		{"containerdRoot", &n.ContainerdRoot, "/var/lib/containerd"},
 	}
 }
 
