@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,15 +33,15 @@ The command can be interrupted and run again.`,
   # Would each Secret of the cluster take the write?
   kubectl registry migrate-storage --dry-run secrets`,
 		RunE: func(command *cobra.Command, resources []string) error {
-			selections, err := s.selections(resources)
-			if err != nil {
-				return err
-			}
 			config, err := s.restConfig()
 			if err != nil {
 				return err
 			}
 			migrator, err := migrate.New(config)
+			if err != nil {
+				return err
+			}
+			selections, err := s.selections(command.Context(), migrator, resources)
 			if err != nil {
 				return err
 			}
@@ -87,20 +88,13 @@ func migrationRow(selection migrate.Selection, result migrate.Result, dryRun boo
 }
 
 // selections resolves names as kubectl does, all of them before anything is written.
-func (s *session) selections(resources []string) (selections []migrate.Selection, err error) {
+func (s *session) selections(ctx context.Context, migrator *migrate.Migrator, resources []string) (selections []migrate.Selection, err error) {
+	if len(resources) == 0 {
+		return migrator.ModuleObjects(ctx)
+	}
 	mapper, err := s.kubeFlags.ToRESTMapper()
 	if err != nil {
 		return nil, err
-	}
-	if len(resources) == 0 {
-		// The Secrets may outlive the CRDs.
-		return slices.DeleteFunc(migrate.ModuleObjects(), func(selection migrate.Selection) bool {
-			_, err := mapper.ResourceFor(selection.Resource)
-			if meta.IsNoMatchError(err) {
-				s.say("the cluster has no " + selection.Resource.GroupResource().String())
-			}
-			return meta.IsNoMatchError(err)
-		}), nil
 	}
 	for _, name := range strings.FieldsFunc(strings.ToLower(strings.Join(resources, ",")), func(r rune) bool { return r == ',' || r == ' ' }) {
 		resource, err := resolveResource(mapper, name)

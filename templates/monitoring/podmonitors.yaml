@@ -1,5 +1,5 @@
 {{- if and (include "registry.rendered" .) (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor") }}
-{{- /* A target with a path is reached through the gate on its pod's node. A static pod's own would be in kube-system. */}}
+{{- /* A target with a path is reached through the gate on its pod's node. Agents are in kube-system, so their job selects the gates. */}}
 {{- range list
   (dict "job" "registry-controller" "app" "registry-controller" "port" "metrics")
   (dict "job" "registry-operator" "app" "registry-operator" "port" "health" "path" "/metrics/operator")

@@ -90,6 +90,8 @@ func TestAManagedCluster(t *testing.T) {
 
 	t.Run("the manual says who can read each credential", func(t *testing.T) { testReaders(t, c, upstream.Password(), refused) })
 
+	t.Run("migrate-storage knows every Secret", func(t *testing.T) { testMigrationCoversSecrets(t, c) })
+
 	t.Run("settings still apply after Prometheus is removed", func(t *testing.T) {
 		for _, name := range []string{"podmonitors", "prometheusrules"} {
 			crd := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/" + name + ".monitoring.coreos.com"

@@ -13,8 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 	authorization "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/migrate"
 	"example.com/registry/lib/platform"
 	"example.com/registry/tests/local"
 )
@@ -82,4 +84,26 @@ func testReaders(t *testing.T, c *local.Cluster, passwords ...string) {
 		}
 	}
 	assert.GreaterOrEqual(t, holders, 10)
+}
+
+// testMigrationCoversSecrets makes sure that no Secret of a running module is lost with an old key.
+func testMigrationCoversSecrets(t *testing.T, c *local.Cluster) {
+	migrator, err := migrate.New(c.Admin)
+	require.NoError(t, err)
+	selections, err := migrator.ModuleObjects(t.Context())
+	require.NoError(t, err)
+	var selectors []string
+	for _, selection := range selections {
+		if selection.Resource.Resource == "secrets" {
+			selectors = append(selectors, selection.Labels)
+		}
+	}
+	secrets, err := c.Clientset.CoreV1().Secrets(platform.Namespace).List(t.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	for _, secret := range secrets.Items {
+		assert.True(t, slices.ContainsFunc(selectors, func(text string) bool {
+			selector, err := labels.Parse(text)
+			return err == nil && selector.Matches(labels.Set(secret.Labels))
+		}), "migrate-storage would pass over %s", secret.Name)
+	}
 }
