@@ -92,6 +92,8 @@ func (a *agent) metrics() *prometheus.Registry {
 		node, secret := a.node.Load(), a.secret.Load()
 		return node != nil && node.Err == nil && secret != nil && secret.Err == nil
 	})
+	started := float64(time.Now().Unix())
+	gauge("started_timestamp_seconds", "When this process started.", func() float64 { return started })
 	gauge("sources_usable", "Sources of the primary set that are in use.", sources(false))
 	gauge("sources_avoided", "Sources of the primary set that failed and have not recovered.", sources(true))
 	gauge("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", func() float64 {

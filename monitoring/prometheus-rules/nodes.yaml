@@ -66,7 +66,7 @@ groups:
 
       - alert: D8RegistryAgentRestartingTooOften
         expr: |-
-          max by (node) (changes(process_start_time_seconds{job="registry-agent"}[1h])) >= 5
+          max by (node) (changes(d8_registry_agent_started_timestamp_seconds{job="registry-agent"}[1h])) >= 5
         for: 5m
         labels: {severity_level: "5", tier: cluster, d8_module: registry}
         annotations:

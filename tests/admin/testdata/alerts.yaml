@@ -196,7 +196,7 @@ tests:
   - name: D8RegistryAgentRestartingTooOften fires
     interval: 1m
     input_series:
-      - {series: 'process_start_time_seconds{job="registry-agent",node="a"}', values: 1 2 3 4 5 6+0x11}
+      - {series: 'd8_registry_agent_started_timestamp_seconds{job="registry-agent",node="a"}', values: 1 2 3 4 5 6+0x11}
     promql_expr_test:
       - {eval_time: 4m, expr: 'count by (alertname, node) (ALERTS{alertname="D8RegistryAgentRestartingTooOften", alertstate="firing"})'}
       - {eval_time: 11m, expr: 'count by (alertname, node) (ALERTS{alertname="D8RegistryAgentRestartingTooOften", alertstate="firing"})',
@@ -204,7 +204,7 @@ tests:
   - name: D8RegistryAgentRestartingTooOften stays quiet
     interval: 1m
     input_series:
-      - {series: 'process_start_time_seconds{job="registry-agent",node="a"}', values: 1 2 3 4 5+0x20}
+      - {series: 'd8_registry_agent_started_timestamp_seconds{job="registry-agent",node="a"}', values: 1 2 3 4 5+0x20}
     promql_expr_test:
       - {eval_time: 20m, expr: 'ALERTS{alertname="D8RegistryAgentRestartingTooOften"}'}
   - name: D8RegistryAgentCutOff fires
