@@ -20,6 +20,11 @@ func TestFixtures(t *testing.T) {
 	})
 }
 
+// The layout hook alone, as it may run after a restart: the count that it finds is the last process's.
+func TestAStaleCountDoesNotOpenTheGate(t *testing.T) {
+	hooktest.Run(t, "testdata/restarted/*.yaml", func() []hook.Hook { return []hook.Hook{probeHook(registries()), layoutHook()} })
+}
+
 // registries stands in for the network. A host that starts with "down" never answers, one that starts with
 // "flaky" answers from its second probe, a password that starts with "wrong" is refused, and only a path that
 // starts with "/empty" lacks the sentinel.

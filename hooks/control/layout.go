@@ -67,6 +67,14 @@ func (c compiler) compile(ctx context.Context, in *hook.Input) error {
 		}
 	}
 	plan := layout.Compile(input)
+	if input.Record.Upstream() != nil && plan.Record.Upstream() == nil {
+		// Letting the upstream go cannot be taken back, so it rests on no snapshot of the workloads.
+		var err error
+		if input.Usage, err = countAfresh(ctx, in.API, input.Record.Names()); err != nil {
+			return err
+		}
+		plan = layout.Compile(input)
+	}
 
 	// New keys, then what names them, and only then are the old keys removed.
 	both := objects.Data(input.Credentials.With(plan.Credentials))

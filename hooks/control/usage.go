@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -9,6 +10,7 @@ import (
 	"example.com/registry/hooks/hook"
 	"example.com/registry/hooks/objects"
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/kube"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/usage"
 )
@@ -29,9 +31,7 @@ type counter struct {
 
 // usageHook runs for every pod, so it has a queue of its own and wakes the other hooks only when the sum changes.
 func usageHook() hook.Hook {
-	c := &counter{sandboxes: hook.Bind("sandboxes", objects.Resource(v1alpha1.KindNode), func(object *unstructured.Unstructured) usage.Workload {
-		return usage.Workload{Own: true, Images: []usage.Image{{Name: hook.Field(object, "status", "sandboxImage").String()}}}
-	})}
+	c := &counter{sandboxes: hook.Bind("sandboxes", objects.Resource(v1alpha1.KindNode), readSandbox)}
 	sources := []hook.Source{objects.Records().Source, summaries().Source, c.sandboxes.Source}
 	for _, kind := range objects.WorkloadKinds() {
 		binding := hook.Bind(kind.Kind, kind, func(object *unstructured.Unstructured) workload {
@@ -67,6 +67,20 @@ func (c *counter) count(ctx context.Context, in *hook.Input) error {
 	next := objects.Data{objects.UsageKey: objects.Encode(usage.Count(all, record.Names()))}
 	seen, _ := summaries().One(in)
 	return objects.SyncData(ctx, in, objects.ConfigMap(platform.UsageConfigMap), seen, next)
+}
+
+func readSandbox(object *unstructured.Unstructured) usage.Workload {
+	return usage.Workload{Own: true, Images: []usage.Image{{Name: hook.Field(object, "status", "sandboxImage").String()}}}
+}
+
+// countAfresh counts from the API server itself. The stored count may be from before a restart.
+func countAfresh(ctx context.Context, api kube.API, names usage.Names) (*usage.Summary, error) {
+	var all []usage.Workload
+	err := api.List(ctx, objects.Resource(v1alpha1.KindNode), func(object *unstructured.Unstructured) { all = append(all, readSandbox(object)) })
+	for _, kind := range objects.WorkloadKinds() {
+		err = errors.Join(err, api.List(ctx, kind, func(object *unstructured.Unstructured) { all = append(all, objects.ReadWorkload(object)) }))
+	}
+	return new(usage.Count(all, names)), err
 }
 
 // findGone makes up for shell-operator, which fills a snapshot from one list and starts its watch from another.

@@ -3,14 +3,18 @@ package layout_test
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/arbitrate"
 	"example.com/registry/lib/gate"
 	"example.com/registry/lib/layout"
 )
@@ -86,13 +90,23 @@ func TestAMirrorCanBeAddedWhileTheUpstreamIsDown(t *testing.T) {
 	require.Equal(t, 1, step(), "but not removed")
 }
 
-func TestTheLongestMatchMakesALegalKey(t *testing.T) {
-	route := v1alpha1.RegistryUpstream{}
-	route.Spec.Match, route.Spec.Upstream.Host = strings.Repeat("a.", 124)+"b:5000", "vendor.example"
-	route.Spec.Upstream.Auth = &v1alpha1.RouteCredentials{Username: "u", Password: "p"}
-	in := layout.Input{Upstreams: []v1alpha1.RegistryUpstream{route}}
+func TestTheMostThatIsAcceptedFitsItsObjects(t *testing.T) {
+	login := v1alpha1.RouteRegistry{Host: "v", Scheme: v1alpha1.SchemeHTTP, Auth: &v1alpha1.RouteCredentials{Auth: "dTpw"}}
+	in := layout.Input{}
 	in.Config.Spec.Mode = v1alpha1.ModeManaged
-	routes := layout.Compile(in).Record.Layout.AdditionalRoutes
-	require.Len(t, routes, 1)
-	require.Empty(t, validation.IsConfigMapKey(routes[0].SecretKey()))
+	for i := range arbitrate.MaxRoutes {
+		route := v1alpha1.RegistryUpstream{}
+		route.Name, route.Spec.Match = fmt.Sprint(i), fmt.Sprintf("%s%d:5000", strings.Repeat("a.", 120), i)
+		route.Spec.Upstream = v1alpha1.RouteUpstream{RouteRegistry: login, Mirrors: slices.Repeat([]v1alpha1.RouteRegistry{login}, address.MaxMirrors)}
+		in.Upstreams = append(in.Upstreams, route)
+	}
+	plan := layout.Compile(in)
+	require.Len(t, plan.Credentials, len(plan.Record.Layout.Endpoints()))
+	require.Greater(t, len(plan.Credentials), 4000)
+	for key := range plan.Credentials {
+		require.Empty(t, validation.IsConfigMapKey(key))
+	}
+	record, err := json.Marshal(plan.Record)
+	require.NoError(t, err)
+	require.Less(t, len(record), 900<<10, "a ConfigMap holds 1 MiB")
 }

@@ -126,7 +126,8 @@ func (c Credentials) resolveOne(owner string, registry v1alpha1.Registry) v1alph
 		return endpoint
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s://%s%s", owner, registry.Scheme, registry.Host, registry.Path))
-	key := fmt.Sprintf("%.200s-%s", strings.ReplaceAll(owner, ":", "_"), hex.EncodeToString(sum[:10]))
+	// Short, so that the most mirrors that the limits allow still fit the record and the Secret.
+	key := fmt.Sprintf("%.40s-%s", strings.ReplaceAll(owner, ":", "_"), hex.EncodeToString(sum[:10]))
 	c[key] = address.EncodeCredentials(registry.Auth.Username, registry.Auth.Password)
 	endpoint.Auth = authRef(key)
 	return endpoint

@@ -68,6 +68,8 @@ type moduleConfig struct {
 	// read is the object that refusal is about.
 	read    *unstructured.Unstructured
 	refusal string
+	// failedAt is when a status write last failed.
+	failedAt time.Time
 }
 
 type moduleStatus struct {
@@ -157,7 +159,7 @@ func (m *moduleConfig) follow(ctx context.Context, object *unstructured.Unstruct
 	removed := stage == lifecycle.Off && reflect.DeepEqual(oldSettings, m.settings) && m.engine.IsStartupConvergeDone()
 	m.enabled = m.settings.Mode == v1alpha1.ModeManaged || m.enabled && !removed
 
-	if object != nil {
+	if object != nil && time.Since(m.failedAt) > retryInterval {
 		current := hook.Field(object, "status")
 		next := moduleStatus{Version: strconv.Itoa(settings.Version), Message: cmp.Or(m.refusal, message)}
 		if current.Get("version").String() != next.Version || current.Get("message").String() != next.Message {
@@ -167,6 +169,7 @@ func (m *moduleConfig) follow(ctx context.Context, object *unstructured.Unstruct
 				writes = append(writes, subject.Event(m.refusal != "", "StatusChanged", next.Message))
 			}
 			if err := kube.Apply(ctx, m.api, writes...); err != nil {
+				m.failedAt = time.Now()
 				m.Log.Error("cannot report on the ModuleConfig", "error", err)
 			}
 		}
