@@ -77,10 +77,10 @@ func (s *session) unmanagedFiles(ctx context.Context, node unmanagedFlags, dir s
 	}
 	s.say(fmt.Sprintf("The module is off. %d of %d RegistryUpstreams apply.", len(plan.Routes), len(cluster.Upstreams)))
 	if node.ContainerdV1 {
-		s.say(fmt.Sprintf("Add %s to the end of config.toml and restart containerd.", containerd.TablesFile(dir, 2)))
+		s.say(fmt.Sprintf("Add %s to the end of config.toml and restart containerd.", containerd.TablesFile(dir)))
 	} else if slices.ContainsFunc(plan.Routes, hasLogin) {
-		s.say(fmt.Sprintf("For a registry with a token service, also add %s (or %s, for version = 2) to the end of config.toml and restart containerd.",
-			containerd.TablesFile(dir, 3), containerd.TablesFile(dir, 2)))
+		s.say(fmt.Sprintf("With containerd 1.x and a registry that has a token service, also add %s to the end of config.toml and restart containerd.",
+			containerd.TablesFile(dir)))
 	}
 	files, err = plan.Files(dir)
 	return files, false, err

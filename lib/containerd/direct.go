@@ -16,10 +16,10 @@ import (
 // Marker starts the first line of each hosts.toml that the module wrote.
 const Marker = marker
 
-// TablesFile returns the file with tables to add to a config.toml of the given version. It lies beside the registry
-// directory dir, and not among the files that containerd imports: 1.x would replace the whole CRI section with it.
-func TablesFile(dir string, version int) string {
-	return filepath.Join(filepath.Dir(dir), "registry-upstreams", fmt.Sprintf("config-version-%d.toml", version))
+// TablesFile returns the file with tables to add to the config.toml of containerd 1.x. It lies beside the registry
+// directory dir, and not among the files that containerd imports: it would replace the whole CRI section with it.
+func TablesFile(dir string) string {
+	return filepath.Join(filepath.Dir(dir), "registry-upstreams", "tables.toml")
 }
 
 type login struct {
@@ -43,8 +43,8 @@ func (p plan) url(e upstream.Endpoint) string {
 
 // RenderDirect returns the hosts.toml files with which containerd follows a table of routes with no agent.
 //
-// A header logs in only where the registry takes Basic. For a token service containerd's own builds take the login
-// from config.toml alone, so the logins are also given as tables for that.
+// A login is a header. containerd 1.x does not send that to a token service, so the logins are also given as tables
+// for its config.toml.
 func RenderDirect(table *route.Table, dir string) (files []File, err error) {
 	for _, name := range slices.Sorted(maps.Keys(table.Hosts)) {
 		hosts := slices.Concat(table.Hosts[name].Sources...)
@@ -54,23 +54,17 @@ func RenderDirect(table *route.Table, dir string) (files []File, err error) {
 		}
 		files = append(files, rendered...)
 	}
-	for i, plugin := range []string{pluginV2, pluginV3} {
-		text := tables{plugin: plugin}
-		for _, endpoint := range endpointsOf(table) {
-			text.addLogin(endpoint)
-		}
-		files = append(files, text.file(TablesFile(dir, 2+i)))
-		if text.err != nil {
-			return nil, text.err
-		}
+	var text tables
+	for _, endpoint := range endpointsOf(table) {
+		text.addLogin(endpoint)
 	}
-	return files, nil
+	return append(files, text.file(TablesFile(dir))), text.err
 }
 
 // RenderMirrors is RenderDirect for containerd 1.x without config_path. Its configuration cannot express a path, and
 // has one entry for each registry.
 func RenderMirrors(table *route.Table, dir string) (files []File, err error) {
-	text, path := tables{plugin: pluginV2}, TablesFile(dir, 2)
+	text, path := tables{}, TablesFile(dir)
 	for _, name := range slices.Sorted(maps.Keys(table.Hosts)) {
 		var urls []string
 		for _, endpoint := range slices.Concat(table.Hosts[name].Sources...) {
@@ -101,13 +95,12 @@ func endpointsOf(table *route.Table) (endpoints []upstream.Endpoint) {
 	return endpoints
 }
 
-// tables are those below a plugin's registry table. Their parents are left out, since config.toml may have them
+// tables are those below the CRI plugin's registry table. Their parents are left out, since config.toml may have them
 // and TOML allows no table twice.
 type tables struct {
-	plugin string
-	keys   []string
-	text   bytes.Buffer
-	err    error
+	keys []string
+	text bytes.Buffer
+	err  error
 }
 
 // add keeps the first table of a key. Keys are made of checked hosts, which Go and TOML quote alike.
@@ -116,7 +109,7 @@ func (t *tables) add(key string, body any) {
 		return
 	}
 	t.keys = append(t.keys, key)
-	fmt.Fprintf(&t.text, "\n[plugins.%q.registry.%s]\n", t.plugin, key)
+	fmt.Fprintf(&t.text, "\n[plugins.%q.registry.%s]\n", pluginV2, key)
 	t.err = toml.NewEncoder(&t.text).Encode(body)
 }
 

@@ -118,7 +118,7 @@ func TestFilesKeepAPasswordAsTextAndFromOtherUsers(t *testing.T) {
 	cluster := clusterOf(t,
 		fmt.Sprintf("match: index.docker.io, upstream: {host: '[::1]:5000', auth: {username: u, password: %q}}", password),
 		"match: docker.io, upstream: {host: hub.test}")
-	for node, withPassword := range map[bool]int{false: 3, true: 1} {
+	for node, withPassword := range map[bool]int{false: 2, true: 1} {
 		files, err := cluster.Plan(cluster.Verdicts(), unmanaged.Node{ContainerdV1: node}).Files("/etc/containerd/certs.d")
 		require.NoError(t, err)
 		var holders int

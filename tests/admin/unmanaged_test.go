@@ -86,7 +86,7 @@ func configureNode(t *testing.T, c *local.Cluster, dir string, args ...string) s
 	return warnings.String()
 }
 
-func startContainerd(t *testing.T, hostsDir, tablesFile string) *puller.Containerd {
+func startContainerd(t *testing.T, program tools.Program, hostsDir, tablesFile string) *puller.Containerd {
 	// Short, for the socket's sake.
 	dir, err := os.MkdirTemp("", "admin")
 	require.NoError(t, err)
@@ -96,7 +96,7 @@ func startContainerd(t *testing.T, hostsDir, tablesFile string) *puller.Containe
 		tables, err = os.ReadFile(tablesFile)
 		require.NoError(t, err)
 	}
-	return puller.Start(t, puller.Options{Socket: dir + "/socket", Config: dir + "/config.toml", HostsDir: hostsDir, Tables: string(tables)})
+	return puller.Start(t, puller.Options{Program: program, Socket: dir + "/socket", Config: dir + "/config.toml", HostsDir: hostsDir, Tables: string(tables)})
 }
 
 func TestUnmanagedMode(t *testing.T) {
@@ -137,17 +137,21 @@ func TestUnmanagedMode(t *testing.T) {
 	})
 
 	inFull := basic.Path + "/app:v1"
-	t.Run("containerd pulls with hosts.toml files", func(t *testing.T) {
+	pullWithHostsFiles := func(t *testing.T, program tools.Program) {
 		dir := filepath.Join(t.TempDir(), "it's here", "certs.d")
 		warnings := configureNode(t, c, dir)
 		assert.Contains(t, warnings, "e-rival is not accepted")
 		assert.Contains(t, warnings, "d-sourced is left out")
-		runtime := startContainerd(t, dir, "")
+		runtime := startContainerd(t, program, dir, "")
 		assert.NoError(t, runtime.Pull(ctx, prefixed+"/app:v1", nil))
 		assert.NoError(t, runtime.Pull(ctx, mirrored+inFull, nil))
 		assert.Error(t, runtime.Pull(ctx, sourced+inFull, nil), "the ModuleSource keeps its registry")
-		assert.Error(t, runtime.Pull(ctx, tokened+inFull, nil), "a token service needs the tables, as the plugin warns")
-		assert.NoError(t, startContainerd(t, dir, containerd.TablesFile(dir, 2)).Pull(ctx, tokened+inFull, nil))
+		err := runtime.Pull(ctx, tokened+inFull, nil)
+		if program == tools.Containerd {
+			assert.Error(t, err, "1.x needs the tables for a token service, as the plugin warns")
+			err = startContainerd(t, program, dir, containerd.TablesFile(dir)).Pull(ctx, tokened+inFull, nil)
+		}
+		assert.NoError(t, err)
 
 		configureNode(t, c, dir, "--immutable")
 		assert.NoError(t, runtime.Pull(ctx, sourced+inFull, nil))
@@ -159,12 +163,14 @@ func TestUnmanagedMode(t *testing.T) {
 		assert.NoDirExists(t, filepath.Join(dir, sourced), "what no longer applies is removed")
 		assert.FileExists(t, foreign)
 		assert.Zero(t, runtime.Escapes.Load())
-	})
+	}
+	t.Run("containerd 1 pulls with hosts.toml files", func(t *testing.T) { pullWithHostsFiles(t, tools.Containerd) })
+	t.Run("containerd 2 pulls with hosts.toml files", func(t *testing.T) { pullWithHostsFiles(t, tools.Containerd2) })
 
 	t.Run("containerd pulls with registry.mirrors", func(t *testing.T) {
 		dir := filepath.Join(t.TempDir(), "certs.d")
 		assert.Contains(t, configureNode(t, c, dir, "--containerd=v1"), "a-prefixed is left out: "+basic.Host+" has a path")
-		runtime := startContainerd(t, "", containerd.TablesFile(dir, 2))
+		runtime := startContainerd(t, tools.Containerd, "", containerd.TablesFile(dir))
 		assert.NoError(t, runtime.Pull(ctx, mirrored+inFull, nil))
 		assert.NoError(t, runtime.Pull(ctx, tokened+inFull, nil))
 		assert.Error(t, runtime.Pull(ctx, prefixed+"/app:v1", nil))
