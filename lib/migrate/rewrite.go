@@ -156,15 +156,20 @@ func (p *pass) failure() error {
 // objects of a CRD, it also retires the CRD's old versions. A dry run asks whether each write would be allowed.
 func (m *Migrator) Rewrite(ctx context.Context, selection Selection, dryRun bool) (Result, error) {
 	p := &pass{Selection: selection, dryRun: dryRun}
-	if selection == (Selection{Resource: selection.Resource}) && selection.Resource.Group != "" {
-		crd, err := m.crds.Get(ctx, selection.Resource.GroupResource().String(), metav1.GetOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
+	if selection.Resource.Group != "" {
+		switch crd, err := m.crds.Get(ctx, selection.Resource.GroupResource().String(), metav1.GetOptions{}); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
 			return Result{}, err
-		}
-		// It never resumes: the key may have changed since a checkpoint was made.
-		if err == nil && len(oldVersions(crd)) > 0 {
+		case selection == (Selection{Resource: selection.Resource}) && len(oldVersions(crd)) > 0:
+			// It never resumes: the key may have changed since a checkpoint was made.
 			err = m.retire(ctx, crd, p)
 			return p.result, err
+		default:
+			// The version asked for is mostly the one that discovery prefers, which need not be the stored one.
+			if p.Resource, err = servedResource(crd); err != nil {
+				return Result{}, err
+			}
 		}
 	}
 	err := m.walk(ctx, p)
