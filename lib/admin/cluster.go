@@ -96,6 +96,37 @@ func (c *Cluster) Observe(ctx context.Context) (o overview.Observed, err error) 
 	return o, err
 }
 
+// ObserveAllPulls is Observe that also finds the Running pods that fail to pull, as after a restart of a container.
+// That takes a look at every pod, so it is not for polling.
+func (c *Cluster) ObserveAllPulls(ctx context.Context) (overview.Observed, error) {
+	o, err := c.Observe(ctx)
+	if err != nil {
+		return o, err
+	}
+	err = c.eachPod(ctx, func(pod corev1.Pod) {
+		if len(overview.UnpulledImages(pod)) > 0 {
+			o.Starting = append(o.Starting, pod)
+		}
+	}, client.MatchingFields{"status.phase": string(corev1.PodRunning)})
+	return o, err
+}
+
+// eachPod visits the cluster's pods, a page at a time.
+func (c *Cluster) eachPod(ctx context.Context, visit func(corev1.Pod), options ...client.ListOption) error {
+	for next := ""; ; {
+		var page corev1.PodList
+		if err := c.API.List(ctx, &page, append([]client.ListOption{client.Limit(500), client.Continue(next)}, options...)...); err != nil {
+			return err
+		}
+		for _, pod := range page.Items {
+			visit(pod)
+		}
+		if next = page.Continue; next == "" {
+			return nil
+		}
+	}
+}
+
 func (c *Cluster) settings(ctx context.Context) (found overview.Settings, err error) {
 	object := &unstructured.Unstructured{}
 	object.SetAPIVersion(v1alpha1.APIVersion)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"example.com/registry/lib/address"
 	"example.com/registry/lib/holdings"
@@ -77,18 +76,10 @@ func StoredName(typed string, names usage.Names) (string, error) {
 // podImages returns the primary images that pods name now. The controller's count may lag, or have stopped.
 func (c *Cluster) podImages(ctx context.Context, names usage.Names) ([]string, error) {
 	var all usage.Workload
-	for next := ""; ; {
-		var page corev1.PodList
-		if err := c.API.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
-			return nil, err
+	err := c.eachPod(ctx, func(pod corev1.Pod) {
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			all.Images = append(all.Images, usage.Image{Name: container.Image})
 		}
-		for _, pod := range page.Items {
-			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-				all.Images = append(all.Images, usage.Image{Name: container.Image})
-			}
-		}
-		if next = page.Continue; next == "" {
-			return usage.Count([]usage.Workload{all}, names).Images, nil
-		}
-	}
+	})
+	return usage.Count([]usage.Workload{all}, names).Images, err
 }

@@ -31,7 +31,11 @@ The exit code is 2 if the pull would fail, or if that cannot be told.`,
 			if err != nil {
 				return err
 			}
-			observed, err := cluster.Observe(command.Context())
+			observe := cluster.Observe
+			if node == "" {
+				observe = cluster.ObserveAllPulls
+			}
+			observed, err := observe(command.Context())
 			if err != nil {
 				return err
 			}

@@ -43,7 +43,7 @@ The exit code is 2 if something needs an administrator.`,
 			if watch {
 				return s.watchStatus(command.Context(), cluster, output)
 			}
-			observed, err := cluster.Observe(command.Context())
+			observed, err := cluster.ObserveAllPulls(command.Context())
 			if err != nil {
 				return err
 			}

@@ -158,15 +158,27 @@ type FailingPull struct {
 	Cause string `json:"cause,omitempty"`
 }
 
+// UnpulledImages returns the images that a pod's containers fail to pull.
+func UnpulledImages(pod corev1.Pod) (images []string) {
+	// The status of a container that has run before names the image that it ran, and not the one that it waits for.
+	wanted := map[string]string{}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		wanted[container.Name] = container.Image
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && (waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff") {
+			images = append(images, cmp.Or(wanted[container.Name], container.Image))
+		}
+	}
+	return images
+}
+
 func failingPulls(pods []corev1.Pod) []FailingPull {
 	byImage := map[string]FailingPull{}
 	for _, pod := range pods {
-		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-			if waiting := container.State.Waiting; waiting == nil || waiting.Reason != "ErrImagePull" && waiting.Reason != "ImagePullBackOff" {
-				continue
-			}
-			if failing, name := byImage[container.Image], pod.Namespace+"/"+pod.Name; !slices.Contains(failing.Pods, name) {
-				byImage[container.Image] = FailingPull{Image: container.Image, Pods: append(failing.Pods, name), Node: cmp.Or(failing.Node, pod.Spec.NodeName)}
+		for _, image := range UnpulledImages(pod) {
+			if failing, name := byImage[image], pod.Namespace+"/"+pod.Name; !slices.Contains(failing.Pods, name) {
+				byImage[image] = FailingPull{Image: image, Pods: append(failing.Pods, name), Node: cmp.Or(failing.Node, pod.Spec.NodeName)}
 			}
 		}
 	}

@@ -23,7 +23,8 @@ type Observed struct {
 	Upstreams  []v1alpha1.RegistryUpstream
 	Operations []v1alpha1.RegistryOperation
 	Machines   []corev1.Node
-	// Pods are the module's own, less the agents. Starting are the cluster's pods that are still Pending.
+	// Pods are the module's own, less the agents. Starting are the cluster's pods that are still Pending, and may
+	// include others that fail to pull.
 	Pods, Starting []corev1.Pod
 }
 
