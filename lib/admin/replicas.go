@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -33,7 +34,8 @@ const (
 
 var errNoCache = errors.New("the cluster has no store: the module is off, or storage.cache is not true")
 
-// Replicas returns the nodes of the replicas that are ready, and of those that are not.
+// Replicas returns the nodes of the replicas that are ready, and of those that are not. One that has no node yet
+// is among the latter, by the name of its pod.
 func (c *Cluster) Replicas(ctx context.Context) (ready, unready []string, err error) {
 	var pods corev1.PodList
 	if err := c.API.List(ctx, &pods, client.InNamespace(platform.Namespace), client.MatchingLabels{platform.AppLabel: platform.StoreWorkload}); err != nil {
@@ -45,8 +47,8 @@ func (c *Cluster) Replicas(ctx context.Context) (ready, unready []string, err er
 	for _, pod := range pods.Items {
 		if overview.PodReady(pod) {
 			ready = append(ready, pod.Spec.NodeName)
-		} else if pod.Spec.NodeName != "" {
-			unready = append(unready, pod.Spec.NodeName)
+		} else {
+			unready = append(unready, cmp.Or(pod.Spec.NodeName, pod.Name+" (no node)"))
 		}
 	}
 	slices.Sort(ready)
