@@ -35,7 +35,7 @@ groups:
         annotations:
           summary: "The replica on {{ $labels.node }} lacks part of the expected set."
           description: >-
-            `kubectl registry status` shows its progress and error, and `kubectl registry images` what is missing. A
+            `kubectl registry status` shows its progress and error, and `kubectl registry images missing` the gaps. A
             slow link needs only time. With no upstream, push the missing images.
 
       - alert: D8RegistryImagesNotReplicated
@@ -127,4 +127,4 @@ groups:
           summary: "The replica on {{ $labels.node }} found damaged blobs that it could not fetch again."
           description: >-
             They are set aside and never served. Check that node's disk. The replica's log names them, and `kubectl
-            registry images` shows what is missing; push those images again. The alert ends a day after the last loss.
+            registry images missing` lists the needed images that it lacks; push those again. The alert ends a day after the last loss.
