@@ -220,6 +220,23 @@ func TestRequestsAreHeldWhileALoneSourceRestarts(t *testing.T) {
 	})
 }
 
+func TestOnlyTheFirstTierCanEndAHoldWithNotFound(t *testing.T) {
+	inWorld(t, func(w world) {
+		options := GroupOptions{Hold: 20 * time.Second}
+		replica, lacking := w.source("a.test", nil), w.source("b.test", faulty.Status(404))
+		replica.stop()
+
+		started := time.Now()
+		_, err := NewGroup([][]*Client{{replica.client, lacking.client}}, options).Resolve(w.Context(), "app", faulty.Tag)
+		require.ErrorIs(w, err, ErrUnreachable)
+		assert.Zero(w, time.Since(started), "a peer answers for the replica that restarts")
+
+		// An image that was pushed to the store is one that the upstream lacks.
+		time.AfterFunc(7*time.Second, func() { w.network.Serve("a.test:80", replica.Registry) })
+		assert.InDelta(w, 7*time.Second, w.pull(inOrder(options, replica, lacking), replica), float64(holdInterval))
+	})
+}
+
 func TestACallerThatGivesUpBlamesNobody(t *testing.T) {
 	inWorld(t, func(w world) {
 		group := inOrder(GroupOptions{}, w.source("a.test", faulty.Busy(time.Minute)))

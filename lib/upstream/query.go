@@ -56,8 +56,14 @@ func (q query[T]) run(ctx context.Context) (attempt[T], error) {
 
 func (q query[T]) worthHolding(err error, started time.Time) bool {
 	all, exhausted := errors.AsType[*GroupError](err)
-	return exhausted && time.Since(started) < q.group.options.Hold && !all.any(ErrNotFound) &&
+	return exhausted && time.Since(started) < q.group.options.Hold && !slices.ContainsFunc(all.Failures, q.group.lackedByFirstTier) &&
 		slices.ContainsFunc(all.Failures, (*Error).restarting) && q.group.restarting()
+}
+
+// lackedByFirstTier leaves out the later tiers: an upstream knows nothing of what was pushed to the store.
+func (g *Group) lackedByFirstTier(failure *Error) bool {
+	return errors.Is(failure.Kind, ErrNotFound) &&
+		slices.ContainsFunc(g.firstTier, func(m *member) bool { return m.client.String() == failure.Source })
 }
 
 // round asks the sources in order. It moves on when one fails, and also, without giving up on
