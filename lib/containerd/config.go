@@ -33,6 +33,10 @@ type Settings struct {
 	} `json:"-" toml:"pinned_images"`
 	// Major is containerd's major version, or that which its config.toml was written for.
 	Major int `json:"major" toml:"-"`
+	// FileVersion is the version that config.toml states, if it was read.
+	FileVersion int `json:"fileVersion,omitempty" toml:"-"`
+	// LocalPull is set if containerd 2 pulls without its transfer service, as 2.0 always does.
+	LocalPull bool `json:"localPull,omitempty" toml:"-"`
 }
 
 // RegistrySettings is the registry table. Of a mirror, only its presence matters.
@@ -65,6 +69,12 @@ func ReadConfig(path string) (Settings, error) {
 		if file.Version >= 3 {
 			settings.Major = 2
 		}
+		local, err := pullsLocally(text)
+		if err != nil {
+			return Settings{}, fmt.Errorf("read %s: %w", files[i], err)
+		}
+		settings.LocalPull = settings.LocalPull || local
+		settings.FileVersion = cmp.Or(settings.FileVersion, file.Version)
 		settings.merge(file.Plugins.V1)
 		settings.merge(file.Plugins.V2)
 		settings.merge(file.Plugins.V3)
@@ -96,13 +106,19 @@ func (s *Settings) merge(later Settings) {
 func (s Settings) Problem(dir string) string {
 	registry := cmp.Or(s.Registry, &RegistrySettings{})
 	plugin, configPath := pluginV2, registry.ConfigPath
-	if s.Major >= 2 {
+	if s.Major >= 2 && s.FileVersion != 2 {
 		plugin = pluginV3
-		if configPath == "" && len(registry.Mirrors) == 0 {
-			configPath = defaultsV3
-		}
 	}
-	if slices.ContainsFunc(filepath.SplitList(configPath), func(path string) bool { return filepath.Clean(path) == filepath.Clean(dir) }) {
+	if s.Major >= 2 && configPath == "" && len(registry.Mirrors) == 0 {
+		configPath = defaultsV3
+	}
+	read := filepath.SplitList(configPath)
+	// The transfer service takes a list, containerd's own default included, for the name of one directory.
+	listIgnored := s.Major >= 2 && !s.LocalPull && len(read) > 1
+	if listIgnored {
+		read = nil
+	}
+	if slices.ContainsFunc(read, func(path string) bool { return filepath.Clean(path) == filepath.Clean(dir) }) {
 		return ""
 	}
 	var text strings.Builder
@@ -111,8 +127,11 @@ func (s Settings) Problem(dir string) string {
 		text.WriteString(", move registry.mirrors and registry.configs.*.tls into hosts.toml files")
 	}
 	text.WriteString(" and restart containerd")
-	if configPath != "" {
-		fmt.Fprintf(&text, "; or set the module's node.containerdRegistryDir to %s", filepath.SplitList(configPath)[0])
+	if listIgnored {
+		text.WriteString("; since 2.1 it reads none of several directories, and its default names two")
+	}
+	if len(read) > 0 {
+		fmt.Fprintf(&text, "; or set the module's node.containerdRegistryDir to %s", read[0])
 	}
 	return text.String() + "."
 }

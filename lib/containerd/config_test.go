@@ -14,7 +14,12 @@ func TestReadConfigAndItsProblem(t *testing.T) {
 		"unset":          {config: v2, problem: `set config_path = "/etc/containerd/certs.d" under [plugins."io.containerd.grpc.v1.cri".registry] and restart`},
 		"elsewhere":      {config: v2 + "registry.config_path = '/x'", problem: "node.containerdRegistryDir to /x"},
 		"old mirrors":    {config: v2 + "registry.mirrors.'docker.io'.endpoint = ['https://m.test']", problem: "move registry.mirrors"},
-		"default of 2.x": {config: v3 + "pinned_images.sandbox = 'p:2'", sandbox: "p:2"},
+		"default of 2.x": {config: v3 + "pinned_images.sandbox = 'p:2'", sandbox: "p:2", problem: "its default names two"},
+		"2.x set":        {config: v3 + "registry.config_path = '/etc/containerd/certs.d'"},
+		"2.x list":       {config: v3 + "max_concurrent_downloads = 3\ndisable_snapshot_annotations = true\nregistry.config_path = '/etc/containerd/certs.d:/x'", problem: "none of several"},
+		"2.x local pull": {config: v3 + "use_local_image_pull = true"},
+		"2.x downloads":  {config: v3 + "max_concurrent_downloads = 8"},
+		"2.x logins":     {config: v3 + "registry.configs.'a.test'.auth.username = 'me'"},
 		"2.x mirrors":    {config: v3 + "registry.mirrors.'*'.endpoint = []", problem: "io.containerd.cri.v1.images"},
 		"imported": {
 			config:   "imports = ['conf.d/*.toml', 'config.toml']\n" + v2 + "registry.config_path = '/x'",
@@ -33,4 +38,17 @@ func TestReadConfigAndItsProblem(t *testing.T) {
 			assert.Contains(t, problem, c.problem)
 		})
 	}
+}
+
+func TestContainerd2WithAnOlderConfig(t *testing.T) {
+	problemOf := func(options string) string {
+		path := t.TempDir() + "/config.toml"
+		put(t, path, "version = 2\n[plugins.'io.containerd.grpc.v1.cri']\nregistry.config_path = ''\n"+options)
+		settings, err := ReadConfig(path)
+		require.NoError(t, err)
+		settings.Major = 2
+		return settings.Problem("/etc/containerd/certs.d")
+	}
+	assert.Contains(t, problemOf(""), `[plugins."io.containerd.grpc.v1.cri".registry]`, "that table replaces the newer one")
+	assert.Empty(t, problemOf("containerd.discard_unpacked_layers = true"))
 }

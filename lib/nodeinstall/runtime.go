@@ -53,12 +53,13 @@ func (r runtime) settings(ctx context.Context, configPath string) (containerd.Se
 	if err != nil {
 		return containerd.Settings{}, err
 	}
-	if !strings.HasPrefix(strings.TrimPrefix(version.GetRuntimeVersion(), "v"), "1.") {
+	if release := strings.TrimPrefix(version.GetRuntimeVersion(), "v"); !strings.HasPrefix(release, "1.") {
 		settings, err := containerd.ReadConfig(configPath)
 		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 		settings.Major = 2
+		settings.LocalPull = settings.LocalPull || strings.HasPrefix(release, "2.0.")
 		return settings, err
 	}
 	status, err := r.pods.Status(ctx, &cri.StatusRequest{Verbose: true})
