@@ -22,6 +22,8 @@ const reconnectInterval = 2 * time.Second
 type observed struct {
 	storage          *v1alpha1.RegistryStorage
 	access, resolved *watch.Secret
+	// storageErr is set while storage may be out of date.
+	storageErr error
 }
 
 // cluster is the clients through which a replica writes.
@@ -37,15 +39,12 @@ func (s *Syncer) join(ctx context.Context) error {
 	defer loops.Wait()
 	defer cancel()
 	api, secrets := watch.NewAPI(s.options.API), watch.SecretsPath(platform.Namespace)
+	loops.Go(func() { s.followStorage(ctx, api) })
 	loops.Go(func() {
-		object := watch.Object[v1alpha1.RegistryStorage]{API: api, Path: "/apis/" + v1alpha1.APIVersion + "/" + v1alpha1.ResourceStorages, Name: platform.Module}
-		follow(ctx, s, object, &s.observed.storage)
+		follow(ctx, s, watch.Object[watch.Secret]{API: api, Path: secrets, Name: platform.StoreAccessSecret}, &s.observed.access, new(error))
 	})
 	loops.Go(func() {
-		follow(ctx, s, watch.Object[watch.Secret]{API: api, Path: secrets, Name: platform.StoreAccessSecret}, &s.observed.access)
-	})
-	loops.Go(func() {
-		follow(ctx, s, watch.Object[watch.Secret]{API: api, Path: secrets, Name: platform.ResolvedAuthSecret}, &s.observed.resolved)
+		follow(ctx, s, watch.Object[watch.Secret]{API: api, Path: secrets, Name: platform.ResolvedAuthSecret}, &s.observed.resolved, new(error))
 	})
 
 	// The watches log why the connection cannot be loaded.
@@ -62,15 +61,22 @@ func (s *Syncer) join(ctx context.Context) error {
 	return s.contend(ctx, c)
 }
 
-// follow keeps *into, a field of the shared state, at the object's last known state.
-func follow[T any](ctx context.Context, s *Syncer, object watch.Object[T], into **T) {
+func (s *Syncer) followStorage(ctx context.Context, api *watch.API) {
+	object := watch.Object[v1alpha1.RegistryStorage]{API: api, Path: "/apis/" + v1alpha1.APIVersion + "/" + v1alpha1.ResourceStorages, Name: platform.Module}
+	follow(ctx, s, object, &s.observed.storage, &s.observed.storageErr)
+}
+
+// follow keeps *into, a field of the shared state, at the object's last known state, and *failure at
+// the reason why it is not followed now.
+func follow[T any](ctx context.Context, s *Syncer, object watch.Object[T], into **T, failure *error) {
 	failing := false
 	object.Run(ctx, func(event watch.Event[T]) {
 		if event.Err != nil && !failing {
 			s.log.Warn("cannot watch; keeping what is known", "name", object.Name, "error", event.Err)
+			s.update(func(*state) { *failure = event.Err })
 		}
 		if failing = event.Err != nil; !failing {
-			s.update(func(*state) { *into = event.Object })
+			s.update(func(*state) { *into, *failure = event.Object, nil })
 			s.apply()
 		}
 	})

@@ -42,9 +42,21 @@ func needsOf(spec *v1alpha1.RegistryStorageSpec) retention.Needs {
 	return needs
 }
 
+// needs returns what the cluster depends on now. The spec in effect will not do: it may be held back, or be
+// the copy from the disk, and know nothing of an air gap that has come since.
+func (o observed) needs() retention.Needs {
+	switch {
+	case o.storageErr != nil:
+		return retention.Needs{Unknown: fmt.Errorf("RegistryStorage may have changed: %w", o.storageErr)}
+	case o.storage == nil:
+		return needsOf(nil)
+	}
+	return needsOf(&o.storage.Spec)
+}
+
 // makeRoom runs whenever a write does not fit, so a cache needs no operation to take in new images.
 func (s *Syncer) makeRoom(ctx context.Context, need int64) {
-	s.collector.MakeRoom(ctx, needsOf(s.snapshot().config.Spec), need)
+	s.collector.MakeRoom(ctx, s.snapshot().observed.needs(), need)
 }
 
 // replicaStore is a replica's store as its runner sees it.
@@ -105,7 +117,7 @@ func (s replicaStore) latestSpec(ctx context.Context) (*v1alpha1.RegistryStorage
 
 // servePlan answers operation.PlanPath.
 func (s *Syncer) servePlan(w http.ResponseWriter, r *http.Request) {
-	plan, err := s.collector.Plan(r.Context(), needsOf(s.snapshot().config.Spec))
+	plan, err := s.collector.Plan(r.Context(), s.snapshot().observed.needs())
 	if err != nil {
 		oci.WriteError(w, oci.Errorf(oci.Denied, "a collection would remove nothing: %s", describe(err)).WithStatus(http.StatusConflict))
 		return
