@@ -47,8 +47,7 @@ func (t *transfer) Read(p []byte) (int, error) {
 	for {
 		n, err := t.opened[len(t.opened)-1].Read(p)
 		t.offset += int64(n)
-		// An error that wraps io.EOF is a connection that broke, not the blob's end.
-		if err == nil || err == io.EOF {
+		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped io.EOF is a broken connection, not the blob's end
 			return n, err
 		}
 		if t.ctx.Err() != nil || t.open() != nil {

@@ -11,7 +11,7 @@ import (
 
 // Interrupted is the message of a replica whose process ended during its collection. It does not try again:
 // a collection that kills its process would otherwise do so for a day.
-const Interrupted = "The replica restarted while it was collecting; the next collection does the rest"
+const Interrupted = "the replica restarted while it was collecting; the next collection does the rest"
 
 // Replica is what one replica knows of itself. Nothing in it outlives the process.
 type Replica struct {

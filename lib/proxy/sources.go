@@ -108,7 +108,7 @@ func (p *Proxy) groupOptions(way route.Way) upstream.GroupOptions {
 		Patience:    p.options.Patience,
 		VerifyBelow: verifyBelow,
 		Logger:      p.options.Logger.With(slog.String("way", string(way))),
-		OnFailure:   func(source upstream.Endpoint, failure *upstream.Error) { p.metrics.sourceFailed(way, source, failure) },
+		OnFailure:   func(source upstream.Endpoint, failure *upstream.Error) { p.sourceFailed(way, source, failure) },
 	}
 	if way != route.ToOrigin {
 		options.Hold = p.options.Hold

@@ -168,7 +168,7 @@ func fill(r io.Reader, buffer []byte) (n int, err error) {
 }
 
 // ended reports a reader's clean end. An error that wraps io.EOF is a connection that broke.
-func ended(err error) bool { return err == io.EOF }
+func ended(err error) bool { return err == io.EOF } //nolint:errorlint // see above
 
 // claim keeps a blob until the manifest that a copy is about to store names it. The caller holds s.write.
 func (s *Store) claim(dgst digest.Digest) {

@@ -38,7 +38,7 @@ var errWrongBytes = errors.New("the blob does not match its digest")
 
 // StatBlob returns a blob's size, or -1 if the source does not tell.
 func (c *Client) StatBlob(ctx context.Context, repository string, dgst digest.Digest) (int64, error) {
-	resp, err := c.open(ctx, http.MethodHead, oci.Request{Kind: oci.Blob, Repository: repository, Digest: dgst}, nil)
+	resp, err := c.open(ctx, http.MethodHead, oci.Request{Kind: oci.Blob, Repository: repository, Digest: dgst}, nil) //nolint:bodyclose // closeBody does
 	if err != nil {
 		return 0, err
 	}
@@ -52,7 +52,7 @@ func (c *Client) Blob(ctx context.Context, repository string, dgst digest.Digest
 	if part != (oci.Range{}) {
 		header = http.Header{"Range": {part.Header()}}
 	}
-	resp, err := c.open(ctx, http.MethodGet, oci.Request{Kind: oci.Blob, Repository: repository, Digest: dgst}, header)
+	resp, err := c.open(ctx, http.MethodGet, oci.Request{Kind: oci.Blob, Repository: repository, Digest: dgst}, header) //nolint:bodyclose // the Blob owns it
 	if err != nil {
 		return nil, err
 	}

@@ -130,14 +130,14 @@ func (c *Client) refusal(resp *http.Response) *Error {
 	failure.Status = resp.StatusCode
 	failure.RetryAfter = parseRetryAfter(resp.Header.Get("Retry-After"), time.Now())
 	redirected := !c.own(resp.Request.URL)
-	switch status := resp.StatusCode; {
-	case status == http.StatusTooManyRequests:
+	switch resp.StatusCode {
+	case http.StatusTooManyRequests:
 		failure.Kind = ErrRateLimited
-	case status == http.StatusRequestedRangeNotSatisfiable:
+	case http.StatusRequestedRangeNotSatisfiable:
 		failure.Kind = ErrRange
-	case status == http.StatusNotFound:
+	case http.StatusNotFound:
 		failure.Kind = ErrNotFound
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case http.StatusUnauthorized, http.StatusForbidden:
 		failure.Kind = ErrDenied
 		if c.endpoint.Relay && !redirected {
 			failure.Challenges = resp.Header.Values("Www-Authenticate")

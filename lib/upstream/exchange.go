@@ -106,7 +106,7 @@ func (c *Client) awaitWhileAlive(ctx context.Context, pingable bool) error {
 }
 
 func (c *Client) answers(ctx context.Context) bool {
-	resp, err := c.follow(ctx, http.MethodGet, c.url("/v2/"), http.Header{})
+	resp, err := c.follow(ctx, http.MethodGet, c.url("/v2/"), http.Header{}) //nolint:bodyclose // readAndClose does
 	if err != nil {
 		return false
 	}
@@ -171,7 +171,7 @@ func (b *guardedBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.body.Read(p)
 	b.watchdog.Stop()
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped io.EOF is a broken connection
 		err = b.failure(err)
 	}
 	return n, err

@@ -87,7 +87,7 @@ func manifestRequest(repository, reference string) oci.Request {
 // whose answer to HEAD leaves something out.
 func (c *Client) Resolve(ctx context.Context, repository, reference string) (ocispec.Descriptor, error) {
 	object := manifestRequest(repository, reference)
-	resp, err := c.open(ctx, http.MethodHead, object, http.Header{"Accept": {acceptManifests}})
+	resp, err := c.open(ctx, http.MethodHead, object, http.Header{"Accept": {acceptManifests}}) //nolint:bodyclose // closeBody does
 	if err != nil {
 		return ocispec.Descriptor{}, err
 	}

@@ -108,7 +108,7 @@ func (n *Node) Boot(ctx context.Context, provision func(*Node) error) error {
 	}
 	n.init.Store(init)
 	n.powered.Store(true)
-	if err := init.Await(ctx, n.CRI.ready); err != nil {
+	if err := init.Await(ctx, n.ready); err != nil {
 		return err
 	}
 	if provision != nil {

@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -174,7 +175,7 @@ func (s *site) leader(t *testing.T) (leader *cluster.Node) {
 	s.await(t, func(ctx context.Context) error {
 		storage, err := s.storage(ctx)
 		if err != nil || storage.Status.Leader == "" {
-			return fmt.Errorf("the replicas have no leader (%v)", err)
+			return errors.Join(errors.New("the replicas have no leader"), err)
 		}
 		leader = s.node(storage.Status.Leader)
 		return nil
