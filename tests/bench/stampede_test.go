@@ -63,11 +63,13 @@ func newColdUpstream(t *testing.T, size int) *coldUpstream {
 // stampede has each client resolve the tag and then read the layer, all at once.
 func (u *coldUpstream) stampede(t *testing.T, clients, pid int, target fixture.Target) bench.Sample {
 	p, firstBytes := newPuller(t, target), [2][]float64{make([]float64, clients), make([]float64, clients)}
+	// Naming the layer hashes it, which must not be timed.
+	objects := []object{manifestOf(u.image, "", "v1"), layerOf(u.image, "")}
 	u.downloads.Store(0)
 	began := time.Now()
 	cpu := bench.CPUDuring(t, pid, func() {
 		bench.Parallel(t, clients, clients, func(i int) error {
-			for step, wanted := range []object{manifestOf(u.image, "", "v1"), layerOf(u.image, "")} {
+			for step, wanted := range objects {
 				firstByte, err := p.get(wanted.path, wanted.size)
 				if err != nil {
 					return err
