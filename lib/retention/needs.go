@@ -29,6 +29,9 @@ type Needs struct {
 	Platform Versions
 	// Modules are the deployed ones, by the repository of their package, such as "modules/console".
 	Modules map[string]Versions
+	// Wanted are the images of releases that stay whatever their version: the pending ones, and a module's
+	// that is deployed beside a higher one.
+	Wanted []imageset.Ref
 	// Listed are the images of storage.source.images, and InUse those that pods and workload templates name.
 	Listed, InUse []imageset.Ref
 	// Refetchable says that there is an upstream and that it is not on its way out, so that what was

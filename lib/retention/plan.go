@@ -151,6 +151,9 @@ func (d decision) keepNeeded() {
 			d.keepAll([]imageset.Ref{release.Image}, Unreadable, release.Err.Error())
 		}
 	}
+	for _, ref := range d.Needs.Wanted {
+		d.keepAll([]imageset.Ref{ref}, CurrentRelease, ref.Tag)
+	}
 	d.keepAll(d.Needs.InUse, InUse, "")
 	d.keepAll(d.Needs.Listed, Listed, "")
 	catalogues := map[string]bool{}

@@ -139,6 +139,12 @@ func TestVerdicts(t *testing.T) {
 				{name: "checked", recent: true, stays: RecentlyPushed},
 			},
 		},
+		"a pending release stays, however low its version": {Input{Needs: Needs{Platform: onV3.Platform, Wanted: []imageset.Ref{{Tag: "v1.0.0"}}}}, []held{
+			deployed,
+			{name: "0", tags: "v1.0.0", lists: []string{"of 0"}, stays: CurrentRelease},
+			{name: "of 0", tags: "hex", stays: PartOfKept},
+			{name: "1", tags: "v1.1.0", lists: []string{"of 0"}, goes: PassedRelease},
+		}},
 		"with no previous version named, the highest held below stays": {Input{Needs: Needs{Platform: Versions{Deployed: "v1.3.0"}}}, []held{
 			deployed, {name: "2", tags: "v1.2.0", stays: CurrentRelease}, {name: "1", tags: "v1.1.0", goes: PassedRelease},
 		}},

@@ -30,6 +30,13 @@ func TestNeeds(t *testing.T) {
 		Refetchable: true,
 	}, needsOf(&spec))
 
+	spec.Set.PendingPlatform = "v1.0.0"
+	spec.Set.PendingModules = []v1alpha1.ModuleVersion{{Name: "console", Version: "v0.9.0", Source: "deckhouse"}}
+	spec.Set.Modules = append(spec.Set.Modules, v1alpha1.ModuleVersion{Name: "console", Version: "v3.0.0", Source: "deckhouse"})
+	assert.ElementsMatch(t, []imageset.Ref{
+		{Tag: "v1.0.0"}, {Repository: "modules/console", Tag: "v0.9.0"}, {Repository: "modules/console", Tag: "v2.0.0"},
+	}, needsOf(&spec).Wanted)
+
 	spec.AirGapRequested = true
 	assert.False(t, needsOf(&spec).Refetchable, "the upstream is on its way out")
 	assert.False(t, needsOf(&v1alpha1.RegistryStorageSpec{}).Refetchable)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/oci"
 	"example.com/registry/lib/operation"
 	"example.com/registry/lib/platform"
@@ -19,8 +20,7 @@ import (
 	"example.com/registry/lib/store"
 )
 
-// needsOf returns what a spec says that the cluster depends on. Pending releases are newer than the deployed
-// ones, or of a module that is not deployed, and retention keeps both.
+// needsOf returns what a spec says that the cluster depends on.
 func needsOf(spec *v1alpha1.RegistryStorageSpec) retention.Needs {
 	if spec == nil {
 		return retention.Needs{Unknown: errors.New("RegistryStorage has not been read")}
@@ -36,7 +36,13 @@ func needsOf(spec *v1alpha1.RegistryStorageSpec) retention.Needs {
 	for _, module := range spec.Set.PreviousModules {
 		previous[module.Repository()] = module.Version
 	}
+	for _, pending := range plan.Ahead {
+		needs.Wanted = append(needs.Wanted, pending.Image)
+	}
 	for _, module := range spec.Set.Modules {
+		if other, twice := needs.Modules[module.Repository()]; twice {
+			needs.Wanted = append(needs.Wanted, imageset.Ref{Repository: module.Repository(), Tag: other.Deployed})
+		}
 		needs.Modules[module.Repository()] = retention.Versions{Deployed: module.Version, Previous: previous[module.Repository()]}
 	}
 	return needs
