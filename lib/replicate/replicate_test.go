@@ -252,3 +252,26 @@ func TestReplicasConvergeOnTheLastWrite(t *testing.T) {
 		})
 	}
 }
+
+func TestRemovingATagsFormerImageLeavesTheTag(t *testing.T) {
+	t.Parallel()
+	leader, follower := newMember(t), newMember(t)
+	former := storetest.New("former").Push(t, leader.Store, app, "channel")
+	follower.follow(leader)
+	follower.awaitImage("channel", former)
+
+	// The follower hears of the removal before it has moved the tag.
+	resume := follower.copier.Pause()
+	current := storetest.New("current").Push(t, leader.Store, app, "channel")
+	require.NoError(t, leader.Store.DeleteManifest(app, former.Digest))
+	follower.await(func(context.Context) error {
+		if !follower.Store.Deleted(app, "", former.Digest) {
+			return errors.New("not removed")
+		}
+		return nil
+	})
+	require.NoError(t, leader.remove([]*store.Inventory{new(follower.Store.Inventory())}))
+	require.NoError(t, current.Read(t.Context(), leader.Store, app, "channel"))
+	resume()
+	follower.awaitImage("channel", current)
+}

@@ -54,7 +54,7 @@ func (s *Store) ApplyManifest(repository string, record ManifestRecord) error {
 		case !s.index.wantsManifest(repository, record):
 			return nil
 		case record.Removed:
-			return s.commit(s.manifestRemoval(repository, record.Digest, record.Stamp))
+			return s.commit(s.manifestRemoval(repository, record.Digest, record.Stamp, false))
 		case !s.index.whole(repository, record.Digest):
 			return errNotWhole(repository, record.Digest)
 		}
@@ -103,7 +103,7 @@ func (s *Store) DeleteManifest(repository string, dgst digest.Digest) error {
 		if s.index.lookup(repository).manifests[dgst] == nil {
 			return ErrNotFound
 		}
-		return s.commit(s.manifestRemoval(repository, dgst, s.nextStamp()))
+		return s.commit(s.manifestRemoval(repository, dgst, s.nextStamp(), true))
 	})
 }
 
@@ -120,12 +120,15 @@ func (s *Store) Deleted(repository, tag string, dgst digest.Digest) bool {
 	return removed != nil && removed.collected.IsZero()
 }
 
-// manifestRemoval takes the tags first, so that none is ever left dangling.
-func (s *Store) manifestRemoval(repository string, dgst digest.Digest, stamp Stamp) []entry {
+// manifestRemoval takes the tags first, so that none is ever left dangling. A tag goes under its own
+// stamp: on another replica it may have moved on to an image that stays. A cached one leaves a
+// tombstone only where the deletion was asked for, since its stamp may be above that of a push.
+func (s *Store) manifestRemoval(repository string, dgst digest.Digest, stamp Stamp, askedHere bool) []entry {
 	var entries []entry
 	for _, tag := range s.index.lookup(repository).tags {
 		if tag.Digest == dgst {
-			entries = append(entries, s.tagEntry(repository, TagRecord{Name: tag.Name, State: removal(stamp)}))
+			gone := State{Stamp: tag.Stamp, Pushed: tag.Pushed || askedHere, Removed: true}
+			entries = append(entries, s.tagEntry(repository, TagRecord{Name: tag.Name, State: gone}))
 		}
 	}
 	return append(entries, entry{Repository: repository, Manifest: &ManifestRecord{Digest: dgst, State: removal(stamp)}})
