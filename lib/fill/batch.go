@@ -125,8 +125,12 @@ func (b *Batch) complete(ctx context.Context, source *Source, repository, tag st
 	// One failure does not cancel the rest: what arrives now need not be fetched next time.
 	var parts errgroup.Group
 	parts.SetLimit(partsAtOnce)
-	for _, child := range parsed.Children {
-		parts.Go(func() error { return b.image(ctx, source, repository, child.Digest, depth+1) })
+	children := make([]error, len(parsed.Children))
+	for i, child := range parsed.Children {
+		parts.Go(func() error {
+			children[i] = b.image(ctx, source, repository, child.Digest, depth+1)
+			return children[i]
+		})
 	}
 	for _, blob := range parsed.Blobs {
 		parts.Go(func() error { return b.blob(ctx, source, repository, blob) })
@@ -135,8 +139,15 @@ func (b *Batch) complete(ctx context.Context, source *Source, repository, tag st
 	if parsed.IsIndex() && errors.Is(err, upstream.ErrNotFound) {
 		// A registry may hold only some platforms of an index. Those should still pull from here.
 		if _, known := b.store.Tag(Stored(repository), tag); !known {
-			_, putErr := b.store.PutManifest(ctx, Stored(repository), tag, body, store.PulledThrough)
-			err = errors.Join(err, putErr)
+			if _, putErr := b.store.PutManifest(ctx, Stored(repository), tag, body, store.PulledThrough); putErr != nil {
+				return putErr
+			}
+		}
+		// Not found lets the upstream go, so it is the verdict only once all that the source has is here.
+		for _, failed := range children {
+			if failed != nil && !errors.Is(failed, upstream.ErrNotFound) {
+				return failed
+			}
 		}
 	}
 	if err != nil {

@@ -159,3 +159,31 @@ func TestLeaderMovesATagOnlyWhenTheUpstreamConfirmsIt(t *testing.T) {
 		return newest.Read(ctx, f.store, Stored("app"), "v1")
 	}))
 }
+
+func TestAbsentPlatformDoesNotExcuseOneThatFailed(t *testing.T) {
+	t.Parallel()
+	up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
+	storetest.Index(absent, present).Push(t, up.Store, Stored("app"), "v1")
+	without := func(failing string) func(http.ResponseWriter, *http.Request) bool {
+		return func(w http.ResponseWriter, r *http.Request) bool {
+			switch {
+			case strings.Contains(r.URL.Path, string(absent.Digest)):
+				w.WriteHeader(http.StatusNotFound)
+			case strings.Contains(r.URL.Path, failing):
+				w.WriteHeader(http.StatusServiceUnavailable)
+			default:
+				return false
+			}
+			return true
+		}
+	}
+	up.setFault(without(string(present.Layer())))
+	plan := Plan{Set: "a", InUse: []imageset.Ref{{Repository: "app", Tag: "v1"}}, InUseSet: "used", Leaving: true}
+	f := run(t, store.Options{}, plan, leading(t, up))
+	report := f.await(func(r Report) bool { return r.Err != nil || r.InUseSet != "" })
+	require.Empty(t, report.InUseSet, "the upstream has a platform that the store lacks")
+
+	up.setFault(without("nothing else"))
+	assert.Equal(t, plan.InUse, f.await(func(r Report) bool { return r.InUseSet != "" }).Unavailable)
+	assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+}
