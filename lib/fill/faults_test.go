@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -186,4 +187,38 @@ func TestAbsentPlatformDoesNotExcuseOneThatFailed(t *testing.T) {
 	up.setFault(without("nothing else"))
 	assert.Equal(t, plan.InUse, f.await(func(r Report) bool { return r.InUseSet != "" }).Unavailable)
 	assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+}
+
+// offering is the Holdings of peers that have one image under every name.
+type offering struct {
+	alone
+	digest digest.Digest
+}
+
+func (o offering) Holds(imageset.Ref) (digest.Digest, bool) { return o.digest, true }
+
+func TestPeerMovesATagBackOnlyIfItsImageCannotBeHad(t *testing.T) {
+	t.Parallel()
+	up, down, peer := newRegistry(t), newRegistry(t), newRegistry(t)
+	down.refuse("/", http.StatusForbidden)
+	older := storetest.New("older").Copy(t, peer.Store, Stored("app"), "v1")
+	newer := storetest.New("newer").Push(t, up.Store, Stored("app"), "v1")
+	for name, c := range map[string]struct {
+		sources Sources
+		want    digest.Digest
+	}{
+		"the upstream has it":         {leading(t, up), newer.Digest},
+		"a follower waits for it":     {Sources{}, newer.Digest},
+		"the upstream cannot give it": {leading(t, down), older.Digest},
+		"there is no upstream":        {Sources{AirGapped: true}, older.Digest},
+	} {
+		s, ref := storetest.Open(t, store.Options{Path: t.TempDir()}), imageset.Ref{Repository: "app", Tag: "v1"}
+		// A pull has moved the tag, and its layers have yet to come.
+		_, err := s.PutManifest(t.Context(), Stored("app"), "v1", newer.Body, store.PulledThrough)
+		require.NoError(t, err)
+		c.sources.Peers = leading(t, peer).Origin
+		l := newLedger(NewCopier(s, func(int64) {}), offering{digest: older.Digest}, nil)
+		require.True(t, l.copy(t.Context(), []imageset.Ref{ref}, c.sources, func() error { return nil }, func() {}))
+		assert.Equal(t, c.want, localDigest(s, ref), name)
+	}
 }

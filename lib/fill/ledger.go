@@ -114,27 +114,26 @@ var (
 )
 
 func (l *ledger) attempt(ctx context.Context, b *Batch, ref imageset.Ref, sources Sources) failure {
-	result := failure{err: errNoSource}
+	result := failure{err: errNoSource, askedPeers: l.peersMayHelp(ref, sources)}
 	tag, _ := b.store.Tag(Stored(ref.Repository), ref.Tag)
 	dgst := localDigest(b.store, ref)
-	if l.peersMayHelp(ref, sources) {
-		result.askedPeers = true
-		// A tag that is here already is not moved on a peer's word, unless its image cannot be had.
-		if dgst != "" {
-			result.err = b.Image(ctx, sources.Peers, ref.Repository, dgst)
-		}
-		if offered, ok := l.holdings.Holds(ref); ok && result.err != nil && ref.Tag != "" && !tag.Pushed {
-			result.err = b.tagAs(ctx, sources.Peers, ref, offered)
-		}
+	offered, _ := l.holdings.Holds(ref)
+	movable := ref.Tag != "" && !tag.Pushed
+	if result.askedPeers && dgst != "" {
+		result.err = b.Image(ctx, sources.Peers, ref.Repository, dgst)
+	} else if result.askedPeers && offered != "" {
+		result.err = b.tagAs(ctx, sources.Peers, ref, offered)
 	}
-	if result.err == nil || sources.Origin == nil {
-		return result
-	}
-	result.askedOrigin = true
-	if ref.Tag == "" || tag.Pushed {
-		result.err = b.Image(ctx, sources.Origin, ref.Repository, dgst)
-	} else {
+	if result.askedOrigin = result.err != nil && sources.Origin != nil; result.askedOrigin && movable {
 		result.err = b.tag(ctx, sources.Origin, ref.Repository, ref.Tag)
+	} else if result.askedOrigin {
+		result.err = b.Image(ctx, sources.Origin, ref.Repository, dgst)
+	}
+	// A peer's value of a tag may be older than ours, so it is taken only if our image cannot be had.
+	lost := result.err != nil && (result.askedOrigin || sources.AirGapped)
+	if lost && movable && result.askedPeers && dgst != "" && offered != "" && offered != dgst &&
+		b.tagAs(ctx, sources.Peers, ref, offered) == nil {
+		result.err = nil
 	}
 	return result
 }
