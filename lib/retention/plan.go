@@ -113,8 +113,10 @@ func Decide(in Input) (Plan, error) {
 		return Plan{}, err
 	}
 	for _, release := range in.Releases {
-		// A version that was only glanced at through the cache has no images here to lose.
-		if release.Err != nil && !release.Passed && !in.CachedOnly && (release.Deployed || release.Pushed) {
+		// A version that was only glanced at through the cache has no images here to lose. The previous
+		// platform release was filled, though, and without an upstream its images would go for good.
+		filled := release.Image == imageset.Ref{Tag: in.Needs.Platform.Previous} && !in.Needs.Refetchable
+		if release.Err != nil && !release.Passed && !in.CachedOnly && (release.Deployed || release.Pushed || filled) {
 			return Plan{}, fmt.Errorf("the images of %s must be kept, but are not known: %w", release, release.Err)
 		}
 	}
