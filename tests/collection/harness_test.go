@@ -105,11 +105,14 @@ func (s *scene) plan(node *kubelet.Kubelet) (plan operation.Plan) {
 	request, err := http.NewRequestWithContext(s.ctx, http.MethodGet, store.URL()+operation.PlanPath, nil)
 	require.NoError(s.t, err)
 	request.SetBasicAuth(platform.SyncAccount, string(access[platform.AccessSyncPasswordKey]))
-	response, err := testca.Transport(store.CA).RoundTrip(request)
-	require.NoError(s.t, err)
-	defer func() { _ = response.Body.Close() }()
-	require.Equal(s.t, http.StatusOK, response.StatusCode)
-	require.NoError(s.t, json.NewDecoder(response.Body).Decode(&plan))
+	// A replica that has just started has no plan until it has read RegistryStorage.
+	s.eventually(func(t *assert.CollectT) {
+		response, err := testca.Transport(store.CA).RoundTrip(request)
+		require.NoError(t, err)
+		defer func() { _ = response.Body.Close() }()
+		require.Equal(t, http.StatusOK, response.StatusCode)
+		require.NoError(t, json.NewDecoder(response.Body).Decode(&plan))
+	})
 	return plan
 }
 
