@@ -225,6 +225,18 @@ func TestImageThatOutlivesItsReleaseGoesWhenItsUseEnds(t *testing.T) {
 	assert.Equal(t, 1, s.collect(on(deployed, deployed)).RemovedManifests)
 }
 
+func TestUpstreamThatMovesATagTakesNoPushedImageWithIt(t *testing.T) {
+	s := newSite(t, store.Options{})
+	pushed := storetest.New("pushed").Copy(t, s.Store, app, "latest")
+	pushed.Push(t, s.Store, app, pushed.Digest.Encoded())
+	cached := storetest.New("cached").Copy(t, s.Store, app, "latest")
+	storetest.New("newest").Copy(t, s.Store, app, "latest")
+	s.crash()
+	s.collectLater(retention.Needs{})
+	assert.True(t, s.holds(pushed, app, ""))
+	assert.False(t, s.holds(cached, app, ""))
+}
+
 func TestNothingGoesWhileTheDeployedReleaseIsUnknown(t *testing.T) {
 	s := newSite(t, store.Options{})
 	old := newRelease(t, 1, 1).push(s)

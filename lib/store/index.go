@@ -182,7 +182,8 @@ func (x *index) applyManifest(repo *repository, e entry) {
 func (x *index) applyTag(repo *repository, e entry) {
 	record := *e.Tag
 	if old, ok := repo.tags[record.Name]; ok && (record.Removed || old.Digest != record.Digest) {
-		if img := repo.manifests[old.Digest]; img != nil {
+		// A tag that merely follows the upstream has no say over what was pushed.
+		if img := repo.manifests[old.Digest]; img != nil && (record.Removed || record.Pushed || !img.Pushed) {
 			img.LostTag = true
 		}
 	}
