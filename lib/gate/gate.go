@@ -151,8 +151,13 @@ func verifiedAnotherSet(v View, leader v1alpha1.ReplicaStatus) string {
 }
 
 func tooFewDigests(v View, leader v1alpha1.ReplicaStatus) string {
-	return lackIf(leader.TotalDigests < v.Spec.ExpectedDigests(),
-		"The leader holds %d digests, and storage.source.expectedDigests is %d", leader.TotalDigests, v.Spec.ExpectedDigests())
+	held := leader.TotalDigests
+	if !v.Spec.DeclaresSet() {
+		// Only what was pushed counts, and full may have been reported for a lower number.
+		held = leader.VerifiedDigests
+	}
+	return lackIf(held < v.Spec.ExpectedDigests(),
+		"The leader holds %d digests, and storage.source.expectedDigests is %d", held, v.Spec.ExpectedDigests())
 }
 
 func notCounted(v View, _ v1alpha1.ReplicaStatus) string {

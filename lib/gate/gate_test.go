@@ -64,3 +64,13 @@ func TestStatus(t *testing.T) {
 		require.Equal(t, status.Conditions[1].Reason == gate.ReasonSafe, status.SafeToDropUpstream, want)
 	}
 }
+
+func TestCachedImagesDoNotMakeUpForARaisedExpectation(t *testing.T) {
+	v := safe()
+	v.Spec.Source = &v1alpha1.Source{ExpectedDigests: 2}
+	leader := &v.Replicas[0]
+	leader.VerifiedSet, leader.VerifiedDigests, leader.TotalDigests = v.Spec.SetFingerprint(), 2, 500
+	require.Equal(t, gate.ReasonSafe, gate.Decide(*v, gate.Checks()).Reason)
+	v.Spec.Source.ExpectedDigests = 459
+	require.Equal(t, gate.ReasonTooFewDigests, gate.Decide(*v, gate.Checks()).Reason)
+}

@@ -167,6 +167,7 @@ func (w *world) count(r *replica) v1alpha1.ReplicaStatus {
 		SyncerStartedAt: &metav1.Time{Time: r.started},
 		Full:            r.holds(r.spec.ListedImages()),
 		VerifiedSet:     r.spec.SetFingerprint(),
+		VerifiedDigests: int32(len(r.disk)),
 		TotalDigests:    int32(len(r.disk)),
 		HealthError:     r.report.HealthError,
 	}
