@@ -48,11 +48,16 @@ func (s *Syncer) position(st state) position {
 	}
 	if storage := st.observed.storage; storage != nil && st.spec().Upstream != nil {
 		leader := storage.Status.Replica(p.leader)
-		// Until the leader has said what it holds, it would be asked to fetch that too.
-		p.throughLeader = leader != nil && s.peers.Contending(p.leader) &&
-			(leader.VerifiedSet == st.plan.Set || leader.Error != "" || refusesWrites(*leader))
+		p.throughLeader = leader != nil && s.peers.Contending(p.leader) && doneFilling(*leader, st.plan)
 	}
 	return p
+}
+
+// doneFilling reports whether the leader's own fill of the set will bring nothing more. Until it has said
+// what it holds, it would be asked to fetch that too. A plain cache has no set, and is never full.
+func doneFilling(leader v1alpha1.ReplicaStatus, plan fill.Plan) bool {
+	return leader.VerifiedSet == plan.Set || (plan.Undeclared && leader.SyncerStartedAt != nil) ||
+		leader.Error != "" || refusesWrites(leader)
 }
 
 func refusesWrites(replica v1alpha1.ReplicaStatus) bool {
