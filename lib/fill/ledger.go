@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/store"
 )
@@ -122,7 +124,7 @@ func (l *ledger) attempt(ctx context.Context, b *Batch, ref imageset.Ref, source
 	if result.askedPeers && dgst != "" {
 		result.err = b.Image(ctx, sources.Peers, ref.Repository, dgst)
 	} else if result.askedPeers && offered != "" {
-		result.err = b.tagAs(ctx, sources.Peers, ref, offered)
+		result.err = l.takeTag(ctx, b, sources.Peers, ref, offered)
 	}
 	if result.askedOrigin = result.err != nil && sources.Origin != nil; result.askedOrigin && movable {
 		result.err = b.tag(ctx, sources.Origin, ref.Repository, ref.Tag)
@@ -136,4 +138,17 @@ func (l *ledger) attempt(ctx context.Context, b *Batch, ref imageset.Ref, source
 		result.err = nil
 	}
 	return result
+}
+
+// takeTag copies a tag that is new here. A cached one keeps the peer's stamp: under a new one, a stale
+// value would win over the later ones on other replicas.
+func (l *ledger) takeTag(ctx context.Context, b *Batch, peers *Source, ref imageset.Ref, offered digest.Digest) error {
+	record := l.holdings.Tag(ref)
+	if record.Digest != offered || record.Pushed || !b.store.WantsTag(Stored(ref.Repository), record) {
+		return b.tagAs(ctx, peers, ref, offered)
+	}
+	if err := b.Image(ctx, peers, ref.Repository, offered); err != nil {
+		return err
+	}
+	return b.store.ApplyTag(Stored(ref.Repository), record)
 }

@@ -5,6 +5,7 @@ import (
 
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/oci"
+	"example.com/registry/lib/store"
 	"example.com/registry/lib/upstream"
 )
 
@@ -77,6 +78,8 @@ type Sources struct {
 type Holdings interface {
 	// Holds returns the digest of the image if a peer has it. For a tag the leader is believed first.
 	Holds(ref imageset.Ref) (digest.Digest, bool)
+	// Tag returns the record of the tag that Holds believes, or the zero value.
+	Tag(ref imageset.Ref) store.TagRecord
 	// Tags lists the tags that peers have in a repository.
 	Tags(repository string) []string
 	// Changed returns a channel that the next change closes.

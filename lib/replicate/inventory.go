@@ -36,16 +36,16 @@ func whole(repository store.Repository, dgst digest.Digest) bool {
 	return held.Whole
 }
 
-// tagged returns the digest that a tag points at, or "".
-func tagged(repository store.Repository, name string) digest.Digest {
+// tagged returns a tag's record, or the zero value.
+func tagged(repository store.Repository, name string) store.TagRecord {
 	tags := repository.Tags
 	i, _ := slices.BinarySearchFunc(tags, name, func(tag store.TagRecord, name string) int { return cmp.Compare(tag.Name, name) })
 	for ; i < len(tags) && tags[i].Name == name; i++ {
 		if !tags[i].Removed {
-			return tags[i].Digest
+			return tags[i]
 		}
 	}
-	return ""
+	return store.TagRecord{}
 }
 
 // singleCopies counts the pushed images of a store that are whole there and on none of its peers.

@@ -171,17 +171,27 @@ func (p *Peers) Answering() int { return len(p.inventories()) }
 
 // Holds returns the digest of an image if a peer has it whole.
 func (p *Peers) Holds(ref imageset.Ref) (digest.Digest, bool) {
+	if ref.Tag != "" {
+		dgst := p.Tag(ref).Digest
+		return dgst, dgst != ""
+	}
 	for _, inventory := range p.inventories() {
-		repository := find(inventory, fill.Stored(ref.Repository))
-		dgst := ref.Digest
-		if ref.Tag != "" {
-			dgst = tagged(repository, ref.Tag)
-		}
-		if whole(repository, dgst) {
-			return dgst, true
+		if whole(find(inventory, fill.Stored(ref.Repository)), ref.Digest) {
+			return ref.Digest, true
 		}
 	}
 	return "", false
+}
+
+// Tag returns the first peer's record of a tag whose image is whole there, or the zero value.
+func (p *Peers) Tag(ref imageset.Ref) store.TagRecord {
+	for _, inventory := range p.inventories() {
+		repository := find(inventory, fill.Stored(ref.Repository))
+		if record := tagged(repository, ref.Tag); whole(repository, record.Digest) {
+			return record
+		}
+	}
+	return store.TagRecord{}
 }
 
 // Tags lists the tags of the whole images that peers have in a repository.

@@ -275,3 +275,26 @@ func TestRemovingATagsFormerImageLeavesTheTag(t *testing.T) {
 	resume()
 	follower.awaitImage("channel", current)
 }
+
+func TestRefillFromAStalePeerMovesNoTagBack(t *testing.T) {
+	t.Parallel()
+	stale, current, wiped := newMember(t), newMember(t), newMember(t)
+	current.Store.SetTerm(2)
+	wiped.Store.SetTerm(3)
+	older := storetest.New("older").Copy(t, stale.Store, app, "channel")
+	newer := storetest.New("newer").Copy(t, current.Store, app, "channel")
+	filler := fill.New(wiped.copier, fill.NewReleases(wiped.Store), wiped.peers, wiped.log)
+	filler.Update(
+		fill.Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "channel"}}},
+		fill.Sources{Peers: wiped.follow(stale), AirGapped: true},
+	)
+	wiped.spawn(filler.Run)
+	wiped.awaitImage("channel", older)
+	taken, _ := wiped.Store.Tag(app, "channel")
+	require.False(t, current.Store.WantsTag(app, taken))
+
+	connect(stale, current, wiped)
+	for _, m := range []*member{stale, current, wiped} {
+		m.awaitImage("channel", newer)
+	}
+}

@@ -45,7 +45,7 @@ func (r *Replicator) wanted(own *store.Inventory, peers []*store.Inventory, airG
 				take := jobs[imageKey{repository: name, digest: tag.Digest}] != nil || whole(ours, tag.Digest)
 				if !tag.Pushed {
 					// With no upstream to ask, replicas that cached a tag at different times must settle on the later.
-					current := tagged(ours, tag.Name)
+					current := tagged(ours, tag.Name).Digest
 					take = airGapped && current != "" && current != tag.Digest && whole(theirs, tag.Digest)
 				}
 				if take {
