@@ -63,7 +63,7 @@ func (a *authorizer) authorization(ctx context.Context, scope string) (string, e
 		return held.authorization, nil
 	}
 	// The fetch serves every waiting request, so it must outlive the one that began it.
-	fetched := a.fetches.DoChan(scope, func() (any, error) { return a.renew(context.WithoutCancel(ctx), scope) })
+	fetched := a.fetches.DoChan(scope, func() (any, error) { return a.renew(context.WithoutCancel(ctx), current, scope) })
 	select {
 	case <-ctx.Done():
 		return "", ctx.Err()
@@ -98,8 +98,9 @@ func (a *authorizer) challenged(header http.Header, scope, sent string) bool {
 	return true
 }
 
-func (a *authorizer) renew(ctx context.Context, scope string) (string, error) {
-	current, held := a.state(scope)
+// renew takes the challenge from its caller, since a failed fetch for another scope may have cleared it meanwhile.
+func (a *authorizer) renew(ctx context.Context, current challenge, scope string) (string, error) {
+	_, held := a.state(scope)
 	if time.Now().Before(held.renewAt) {
 		return held.authorization, nil
 	}
