@@ -4,8 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"io"
 	"math/rand/v2"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -124,15 +126,70 @@ func TestModulesOfAnotherSource(t *testing.T) {
 	assert.Equal(t, map[string][]string{"module-sources/vendor": {"console"}}, b.Catalogues)
 }
 
-func TestEveryCutIsCalledTruncated(t *testing.T) {
+func TestEveryCutThatShowsIsCalledTruncated(t *testing.T) {
 	_, dir := mirror(t)
 	name := filepath.Join(dir, "module-console.tar")
 	whole := read(t, name)
+	sound, err := inspect(t, bundle.Options{}, name)
+	require.NoError(t, err)
+
+	// A cut does not show between an entry and the next header, if each layout so far has its index.
+	hidden, unindexed, indexed := map[int]bool{}, map[string]bool{}, map[string]bool{}
+	var sizes []int
+	stream, last := bytes.NewReader(whole), 0
+	for archive := tar.NewReader(stream); ; {
+		header, err := archive.Next()
+		if err == io.EOF {
+			break
+		}
+		require.NoError(t, err)
+		layout, _, isBlob := strings.Cut(header.Name, "/blobs/")
+		if !isBlob {
+			layout = path.Dir(header.Name)
+		}
+		if indexed[layout] = indexed[layout] || path.Base(header.Name) == "index.json"; indexed[layout] {
+			delete(unindexed, layout)
+		} else {
+			unindexed[layout] = true
+		}
+		last = len(whole) - stream.Len() + int(header.Size)
+		for size := last; size <= (last+511)/512*512; size++ {
+			hidden[size] = len(unindexed) == 0
+		}
+		sizes = append(sizes, last-1, last)
+	}
 	// Each boundary of a block, where archive/tar may see nothing wrong, and a byte within each.
 	for size := 0; size < len(whole); size += 256 {
-		_, err := inspect(t, bundle.Options{}, write(t, name, whole[:size]))
-		require.ErrorIs(t, err, bundle.ErrTruncated, "cut to %d of %d bytes", size, len(whole))
-		require.ErrorContains(t, err, "module-console.tar")
+		sizes = append(sizes, size)
+	}
+	for _, size := range sizes {
+		b, err := inspect(t, bundle.Options{}, write(t, name, whole[:size]))
+		switch {
+		case size >= last:
+			require.NoError(t, err, "only the padding and the end mark are cut, at %d", size)
+			require.Equal(t, sound.Summary(), b.Summary())
+		case hidden[size]:
+			require.NoError(t, err, "cut after a whole layout, at %d", size)
+			require.Subset(t, named(sound), named(b))
+		default:
+			require.ErrorIs(t, err, bundle.ErrTruncated, "cut to %d of %d bytes", size, len(whole))
+			require.ErrorContains(t, err, "module-console.tar")
+		}
+	}
+}
+
+func TestALayoutThatLacksAPartIsTruncated(t *testing.T) {
+	begun, holed := plainLayout(t, "v1"), plainLayout(t, "v1")
+	require.NoError(t, os.Mkdir(filepath.Join(begun, "release"), 0o755))
+	write(t, filepath.Join(begun, "release", "oci-layout"), []byte(`{"imageLayoutVersion": "1.0.0"}`))
+	blobs, err := filepath.Glob(filepath.Join(holed, "blobs", "sha256", "*"))
+	require.NoError(t, err)
+	require.NoError(t, os.Remove(blobs[0]))
+	for dir, cause := range map[string]string{begun: `no "release/index.json"`, holed: "which is not there"} {
+		packed := tarOf(t, dir)
+		_, err := inspect(t, bundle.Options{}, write(t, filepath.Join(t.TempDir(), "a.tar"), packed[:len(packed)-1024]))
+		assert.ErrorIs(t, err, bundle.ErrTruncated)
+		assert.ErrorContains(t, err, cause)
 	}
 }
 

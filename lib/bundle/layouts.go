@@ -97,13 +97,16 @@ func (r *reader) read(ctx context.Context, volumes []volume) error {
 
 // scan notes a volume's blobs and returns its layouts.
 func (r *reader) scan(ctx context.Context, v volume) (layouts []layout, err error) {
-	withBlobs := map[string]bool{}
+	// begun holds the directories with some part of a layout.
+	begun := map[string]bool{}
 	for _, file := range v.files {
 		if match := blobPath.FindStringSubmatch(file.Path); match != nil {
 			dgst := digest.Digest(match[2] + ":" + match[3])
-			withBlobs[match[1]], r.order[dgst] = true, cmp.Or(r.order[dgst], len(r.order)+1)
+			begun[match[1]], r.order[dgst] = true, cmp.Or(r.order[dgst], len(r.order)+1)
 			r.files[dgst] = append(r.files[dgst], file)
-		} else if dir, name := path.Split(file.Path); name == indexFile {
+		} else if dir, name := path.Split(file.Path); name == v1.ImageLayoutFile {
+			begun[strings.TrimSuffix(dir, "/")] = true
+		} else if name == indexFile {
 			l := layout{index: file, dir: strings.TrimSuffix(dir, "/")}
 			if l.entries, err = readIndex(ctx, file); err != nil {
 				return nil, err
@@ -111,9 +114,9 @@ func (r *reader) scan(ctx context.Context, v volume) (layouts []layout, err erro
 			layouts = append(layouts, l)
 		}
 	}
-	for _, dir := range slices.Sorted(maps.Keys(withBlobs)) {
+	for _, dir := range slices.Sorted(maps.Keys(begun)) {
 		if !slices.ContainsFunc(layouts, func(l layout) bool { return l.dir == dir }) {
-			return nil, fmt.Errorf("%w: %s has blobs but no %.300q", ErrTruncated, v.name, path.Join(dir, indexFile))
+			return nil, fmt.Errorf("%w: %s has part of a layout but no %.300q", ErrTruncated, v.name, path.Join(dir, indexFile))
 		}
 	}
 	if len(layouts) == 0 {

@@ -31,8 +31,10 @@ func (b *Bundle) readTar(ctx context.Context, name string, room int) (volume, er
 	for end := int64(0); ctx.Err() == nil; {
 		header, err := archive.Next()
 		switch {
-		case err == io.EOF:
-			return v, checkEnd(name, io.NewSectionReader(parts, end, size-end))
+		case err == io.EOF && len(v.files) == 0 && size-end < 2*blockSize:
+			return v, fmt.Errorf("%w: %s ends before its first file", ErrTruncated, name)
+		case err == io.EOF, errors.Is(err, io.ErrUnexpectedEOF) && len(v.files) > 0:
+			return v, checkEnd(name, io.NewSectionReader(parts, end, max(size-end, 0)))
 		case err != nil && end == 0:
 			return v, notATar(name, size, err)
 		case errors.Is(err, io.ErrUnexpectedEOF):
@@ -78,16 +80,16 @@ func notATar(name string, size int64, cause error) error {
 	return fmt.Errorf("%w, or no bundle: %s does not start as a tar does; if it is compressed, decompress it", ErrDamaged, name)
 }
 
-// checkEnd looks at what follows the last entry. archive/tar takes a cut between two entries for the end, and so
-// it does the zeros that an unfinished copy leaves in a file of full size.
+// checkEnd looks at what follows the last whole entry. The padding and the end mark may be absent, since `d8` is not
+// known to write them. archive/tar also takes for the end the zeros that an unfinished copy leaves in a file of full size.
 func checkEnd(name string, rest *io.SectionReader) error {
 	tail, err := io.ReadAll(io.LimitReader(rest, maxPadding+1))
 	switch {
 	case err != nil:
 		return fmt.Errorf("read %s: %w", name, err)
-	// What is not zero here is the header of a long name, with no entry after it.
-	case len(tail) < 2*blockSize || tail[0] != 0:
-		return fmt.Errorf("%w: %s lacks the mark that ends a tar", ErrTruncated, name)
+	// This is part of a header, or the header of a long name with no entry after it.
+	case len(tail) > 0 && tail[0] != 0:
+		return fmt.Errorf("%w: %s ends within a header", ErrTruncated, name)
 	case len(tail) > maxPadding || len(bytes.Trim(tail, "\x00")) > 0:
 		return fmt.Errorf("%w: %s has zeros where a header should be, %d bytes before its end", ErrDamaged, name, rest.Size())
 	}
