@@ -14,6 +14,7 @@ import (
 	"example.com/registry/lib/address"
 	"example.com/registry/lib/holdings"
 	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/platform"
 	"example.com/registry/lib/usage"
 )
 
@@ -66,11 +67,26 @@ func StoredName(typed string, names usage.Names) (string, error) {
 	if !strings.ContainsAny(image[strings.LastIndexByte(image, '/')+1:], ":@") {
 		return "", fmt.Errorf("%.200q has neither a tag nor a digest", image)
 	}
-	if primary := usage.Count([]usage.Workload{{Images: []usage.Image{{Name: image}}}}, names).Images; len(primary) > 0 {
-		return primary[0], nil
-	}
 	ref, err := imageset.ParseRef(image)
-	return ref.String(), err
+	primary := usage.Count([]usage.Workload{{Images: []usage.Image{{Name: image}}}}, names).Images
+	if len(primary) == 0 {
+		return ref.String(), err
+	}
+	// With an upstream on Docker Hub, a pod's name for an image need not start with a host.
+	first, _, nested := strings.Cut(image, "/")
+	if hasHost := nested && (strings.ContainsAny(first, ".:") || first == "localhost"); !hasHost && err == nil && ref.String() != primary[0] {
+		return "", fmt.Errorf("%.200q is ambiguous: write %s for the stored image of that name, or %s for what a pod means by it",
+			image, inClusterName(ref.String()), inClusterName(primary[0]))
+	}
+	return primary[0], nil
+}
+
+// inClusterName returns the full name of a stored image.
+func inClusterName(stored string) string {
+	if strings.IndexAny(stored, ":@") != 0 {
+		stored = "/" + stored
+	}
+	return platform.InClusterHost + "/" + platform.InClusterPath + stored
 }
 
 // podImages returns the primary images that pods name now. The controller's count may lag, or have stopped.

@@ -35,3 +35,34 @@ func TestStoredName(t *testing.T) {
 		}
 	}
 }
+
+func TestANameThatReadsTwoWaysIsRefused(t *testing.T) {
+	const root = "registry.d8-system.svc:5001/system/deckhouse"
+	hub := func(path string) usage.Names {
+		return usage.Names{Current: []v1alpha1.Alias{{Host: "docker.io", Path: path}}}
+	}
+	for _, test := range []struct{ path, typed, other string }{
+		{"/team", "team/app:v1", "/app:v1"},
+		{"/team/app", "team/app:v1", ":v1"},
+		{"", "app:v1.2", "/library/app:v1.2"},
+	} {
+		_, err := admin.StoredName(test.typed, hub(test.path))
+		assert.ErrorContains(t, err, `"`+test.typed+`" is ambiguous`)
+		for _, stored := range []string{"/" + test.typed, test.other} {
+			assert.ErrorContains(t, err, root+stored+" for")
+			got, err := admin.StoredName(root+stored, hub(test.path))
+			assert.NoError(t, err)
+			assert.Equal(t, strings.TrimPrefix(stored, "/"), got)
+		}
+	}
+	for _, test := range []struct{ path, typed, want string }{
+		{"/team", "docker.io/team/app:v1", "app:v1"},
+		{"/team", "app:v1", "app:v1"},
+		{"/library", "app:v1", "app:v1"},
+		{"", "team/app:v1", "team/app:v1"},
+	} {
+		got, err := admin.StoredName(test.typed, hub(test.path))
+		assert.NoError(t, err, test.typed)
+		assert.Equal(t, test.want, got)
+	}
+}
