@@ -3,7 +3,6 @@ package cache
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -56,6 +55,9 @@ type lookup struct {
 
 // Manifest returns a manifest by tag, or by digest if tag is empty.
 func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag string, dgst digest.Digest) (store.Content, error) {
+	if reach == Pullable && tag != "" {
+		return c.pullable(repository, tag)
+	}
 	content, err := c.store.Manifest(repository, tag, dgst)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -69,29 +71,28 @@ func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag strin
 	}
 	routes := c.routes.Load()
 	relative, ours := oci.CutPath(repository, platform.InClusterPath)
-	// With no upstream the store is the authority, and replication is what moves its tags.
-	if source, _, _ := routes.origin(relative); source == nil || !ours {
+	record, _ := c.store.Tag(repository, tag)
+	if record.Pushed || !ours {
 		return content, nil
 	}
-	if record, _ := c.store.Tag(repository, tag); record.Pushed {
+	// With no upstream the store is the authority, and replication is what moves its tags.
+	if source, _, _ := routes.origin(relative); source == nil {
+		if c.outrunsItsLayers(repository, record) {
+			return c.lastKnown(ctx, reach, repository, tag, content)
+		}
 		return content, nil
 	}
 	if check, known := routes.checks.Get(tagKey{repository, tag}); known && c.now().Sub(check.at) < TagFreshness {
 		if check.failed {
-			return lastKnown(reach, content)
+			return c.lastKnown(ctx, reach, repository, tag, content)
 		}
-		// Read again: the check may have moved the tag since the first look.
-		return c.store.Manifest(repository, tag, "")
+		// A value that needs its source is preferred to one that does not only if the source is still there.
+		if !c.outrunsItsLayers(repository, record) {
+			// Read again: the check may have moved the tag since the first look.
+			return c.store.Manifest(repository, tag, "")
+		}
 	}
 	return c.confirm(ctx, reach, repository, tag, content)
-}
-
-// lastKnown answers for a tag that could not be confirmed.
-func lastKnown(reach Reach, content store.Content) (store.Content, error) {
-	if reach == Confirming {
-		return store.Content{}, fmt.Errorf("a confirmed value is %w", store.ErrNotFound)
-	}
-	return content, nil
 }
 
 func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, dgst digest.Digest) (store.Content, error) {
@@ -113,6 +114,9 @@ func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, d
 		got, err := c.fetch(ctx, route, repository, tag, dgst)
 		if got.stored && tag != "" {
 			route.checks.Add(tagKey{repository, tag}, tagCheck{at: asked, failed: got.fromPeer})
+		}
+		if err == nil && got.fromPeer && tag != "" {
+			return c.lastKnown(ctx, reach, repository, tag, got.Content)
 		}
 		return got.Content, err
 	})
@@ -138,11 +142,11 @@ func (c *Cache) confirm(ctx context.Context, reach Reach, repository, tag string
 	select {
 	case <-l.done:
 		if l.err != nil {
-			return lastKnown(reach, held)
+			return c.lastKnown(ctx, reach, repository, tag, held)
 		}
 		return l.content, nil
 	case <-patience.C:
-		return lastKnown(reach, held)
+		return c.lastKnown(ctx, reach, repository, tag, held)
 	case <-ctx.Done():
 		return store.Content{}, ctx.Err()
 	}

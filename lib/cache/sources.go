@@ -35,6 +35,8 @@ const (
 	Confirming Reach = "confirming"
 	// Held asks for what is on the disk, and never causes a fetch.
 	Held Reach = "held"
+	// Pullable is Held, except that a tag has the last value whose image is on the disk, or is not found.
+	Pullable Reach = "pullable"
 )
 
 // Header returns the header that asks another replica for this reach: see upstream.Options.Header.
@@ -117,7 +119,7 @@ type route struct {
 func (c *Cache) route(reach Reach, repository string) route {
 	r := route{routes: c.routes.Load(), now: c.now}
 	relative, ours := oci.CutPath(repository, platform.InClusterPath)
-	if !ours || reach == Held {
+	if !ours || reach == Held || reach == Pullable {
 		return r
 	}
 	source, name, moduleSource := r.origin(relative)

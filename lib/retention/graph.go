@@ -28,7 +28,7 @@ type node struct {
 	// names are the tags, less one that is the image's own hex digest: d8 mirror push gives such a
 	// tag to an image that has none.
 	names []store.TagRecord
-	// parts are its children and referrers; owners is the reverse.
+	// parts are its children, its referrers and the fallbacks of its tags; owners is the reverse.
 	parts, owners []*node
 	kept          bool
 	// holders counts the cached images that it is, or is part of.
@@ -53,6 +53,7 @@ func newGraph(inventory store.Inventory) *graph {
 					n.names = append(n.names, tag)
 				}
 				g.index(imageset.Ref{Repository: relative, Tag: tag.Name}, n)
+				own(n, byDigest[repository.Fallbacks[tag.Name]])
 			}
 		}
 		for _, n := range g.nodes[first:] {

@@ -82,7 +82,7 @@ func (x *exchange) answer() (err error) {
 		return oci.Errorf(oci.Unsupported, "this listener only serves reads; push to the published endpoint")
 	}
 	switch x.reach = cache.Reach(x.header(cache.ReachHeader)); x.reach {
-	case cache.Anywhere, cache.Forwarded, cache.Confirming, cache.Held:
+	case cache.Anywhere, cache.Forwarded, cache.Confirming, cache.Held, cache.Pullable:
 	default:
 		return oci.Errorf(oci.Unsupported, "unknown %s %.40q", cache.ReachHeader, x.reach).WithStatus(http.StatusBadRequest)
 	}

@@ -27,6 +27,8 @@ type Repository struct {
 	Name      string      `json:"name"`
 	Manifests []Image     `json:"manifests,omitempty"`
 	Tags      []TagRecord `json:"tags,omitempty"`
+	// Fallbacks has, by tag, the earlier value that an outage would serve in place of the present one.
+	Fallbacks map[string]digest.Digest `json:"-"`
 }
 
 // Image is a manifest as an Inventory lists it.
@@ -48,6 +50,7 @@ func (s *Store) Inventory() Inventory {
 	inventory := Inventory{ID: x.id, Revision: s.revision, Collected: map[string]Stamp{}}
 	for name, repo := range x.repositories {
 		listed := Repository{Name: name, Manifests: make([]Image, 0, len(repo.manifests)), Tags: slices.Collect(maps.Values(repo.tags))}
+		listed.Fallbacks = x.fallbacks(name)
 		for dgst, img := range repo.manifests {
 			listed.Manifests = append(listed.Manifests, Image{
 				ManifestRecord: img.ManifestRecord,

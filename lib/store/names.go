@@ -146,7 +146,11 @@ func (s *Store) name(repository, tag string, dgst digest.Digest, content *manife
 		entries = append(entries, e)
 	}
 	if old := repo.tags[tag]; tag != "" && (arrival == Pushed || !old.Pushed && old.Digest != dgst) {
-		entries = append(entries, s.tagEntry(repository, TagRecord{Name: tag, Digest: dgst, State: State{Stamp: stamp, Pushed: arrival == Pushed}}))
+		record := TagRecord{Name: tag, Digest: dgst, State: State{Stamp: stamp, Pushed: arrival == Pushed}}
+		if earlier := x.preferred(repository, old); arrival == PulledThrough && earlier != dgst {
+			record.Fallback = earlier
+		}
+		entries = append(entries, s.tagEntry(repository, record))
 	}
 	if err := s.commit(entries); err != nil {
 		return err

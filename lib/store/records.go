@@ -32,6 +32,8 @@ type State struct {
 type TagRecord struct {
 	Name   string        `json:"name"`
 	Digest digest.Digest `json:"digest,omitempty"`
+	// Fallback is an earlier value of a cached tag that moved before its layers arrived: see Store.Pullable.
+	Fallback digest.Digest `json:"fallback,omitempty"`
 	State
 }
 

@@ -70,6 +70,8 @@ func (s *Store) ApplyTag(repository string, record TagRecord) error {
 	if !(entry{Repository: repository, Tag: &record}).valid() {
 		return oci.Errorf(oci.NameInvalid, "invalid record of tag %.270q in %.270q", record.Name, repository)
 	}
+	// The peer's fallback says what is on the peer's disk.
+	record.Fallback = ""
 	return s.change(func() error {
 		switch {
 		case !s.index.wantsTag(repository, record):
