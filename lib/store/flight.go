@@ -32,6 +32,8 @@ type flight struct {
 	repository string
 	digest     digest.Digest
 	cancel     context.CancelFunc
+	// forFill says that a fill began it, with sources that are not those of a pull.
+	forFill bool
 	// pulls counts the live pulls among the users. While there is one, the download is not paced.
 	pulls atomic.Int32
 
@@ -111,7 +113,7 @@ func (s *Store) board(repository string, dgst digest.Digest, source Source, pace
 			t.active = map[digest.Digest]*flight{}
 		}
 		ctx, cancel := context.WithCancel(context.Background())
-		f = &flight{store: s, repository: repository, digest: dgst, cancel: cancel, progress: make(chan struct{})}
+		f = &flight{store: s, repository: repository, digest: dgst, cancel: cancel, forFill: !pull, progress: make(chan struct{})}
 		t.active[dgst], started = f, true
 		t.running.Go(func() { f.finish(f.download(ctx, source, pace)) })
 	}

@@ -192,3 +192,36 @@ func TestEveryWayOfStreaming(t *testing.T) {
 		}
 	}
 }
+
+func TestPullCarriesOnWhenTheFillThatItJoinedBreaks(t *testing.T) {
+	content := storetest.Bytes("a", mib)
+	wrong := slices.Clone(content)
+	wrong[100]++
+	for _, part := range []oci.Range{{Length: mib}, {Offset: 10, Length: 200}, {Offset: mib - 1000, Length: 1000}} {
+		for _, sent := range [][]byte{content, wrong} {
+			synctest.Test(t, func(t *testing.T) {
+				s, peer := storetest.Open(t, store.Options{}), newTap(mib)
+				var both sync.WaitGroup
+				both.Go(func() {
+					_, err := s.Fetch(t.Context(), repo, digest.FromBytes(content), peer.source, nil)
+					assert.Error(t, err)
+				})
+				synctest.Wait()
+				var got bytes.Buffer
+				var err error
+				both.Go(func() { err = pull(t.Context(), s, content, storetest.Source(content), &got, part.Offset, part.Length) })
+				peer.pour(t, sent[:mib/2])
+				require.NoError(t, peer.CloseWithError(io.ErrUnexpectedEOF))
+				both.Wait()
+				if part.Offset <= 100 && !bytes.Equal(sent, content) {
+					requireCode(t, err, oci.UpstreamFailed)
+					assert.Less(t, int64(got.Len()), part.Length, "wrong bytes never complete a reply")
+					return
+				}
+				require.NoError(t, err)
+				assert.True(t, bytes.Equal(content[part.Offset:][:part.Length], got.Bytes()))
+				assert.Len(t, s.Blobs(), 1)
+			})
+		}
+	}
+}

@@ -32,7 +32,7 @@ func (s *Store) Pull(ctx context.Context, repository string, dgst digest.Digest,
 		}
 		state, err := f.await(ctx, func(state flightState) bool { return state.blob != nil })
 		if err == nil && state.err == nil {
-			return &arrivingBlob{flight: f, size: state.size, source: source}, nil
+			return &arrivingBlob{flight: f, repository: repository, size: state.size, source: source}, nil
 		}
 		f.leave(true)
 		switch {
@@ -49,9 +49,12 @@ func (s *Store) Pull(ctx context.Context, repository string, dgst digest.Digest,
 
 // arrivingBlob follows a flight.
 type arrivingBlob struct {
-	flight *flight
-	size   int64
-	source Source
+	flight     *flight
+	size       int64
+	source     Source
+	repository string
+	// takeovers counts the failed fills that the reply has followed before.
+	takeovers int
 }
 
 func (b *arrivingBlob) Size() int64 { return b.size }
@@ -60,7 +63,7 @@ func (b *arrivingBlob) Close() { b.flight.leave(true) }
 
 func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length int64) error {
 	s := b.flight.store
-	end := rangeEnd(offset, length, b.size)
+	start, end := offset, rangeEnd(offset, length, b.size)
 	for {
 		// Until the blob is verified, the byte that would complete the reply stays back.
 		limit := func(state flightState) int64 { return min(state.written, end) - 1 }
@@ -75,6 +78,8 @@ func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length i
 			}
 			defer rest.Close()
 			return rest.copyAfter(w, state.blob.file, state.written, offset, end)
+		case state.err != nil && b.flight.forFill && b.takeovers < maxTakeovers:
+			return b.takeOver(ctx, w, state, start, offset, length)
 		case state.err != nil:
 			return state.err
 		case state.done:
