@@ -66,7 +66,15 @@ func (c *Cache) BlobSize(ctx context.Context, reach Reach, repository string, dg
 	if !errors.Is(err, store.ErrNotFound) {
 		return size, err
 	}
-	return ask(ctx, c.route(reach, repository).withPeers(), func(ctx context.Context, h hop) (int64, error) {
+	route := c.route(reach, repository).withPeers()
+	if len(route.hops) == 0 {
+		return 0, err
+	}
+	// Blob would serve it from whichever repository holds it.
+	if size, err := c.store.SizeAnywhere(dgst); err == nil {
+		return size, nil
+	}
+	return ask(ctx, route, func(ctx context.Context, h hop) (int64, error) {
 		return h.source.StatBlob(ctx, h.repository, dgst)
 	})
 }

@@ -278,3 +278,16 @@ func TestListingsJoinTheStoresAndTheUpstreams(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, referrers, 2)
 }
+
+func TestHeadOfAnotherRepositorysLayerNeedsNoSource(t *testing.T) {
+	o := newOrigin(t)
+	n := newNode(t, store.Options{}, o.endpoint)
+	img := storetest.New("a", storetest.Bytes("layer", 1000)).Copy(t, n.Store, repo+"/one", "v1")
+	o.answer(http.StatusServiceUnavailable)
+	size, err := n.client.StatBlob(t.Context(), "two", img.Layer())
+	require.NoError(t, err)
+	assert.EqualValues(t, 1000, size)
+	assert.Zero(t, o.requests.Load())
+	_, err = n.Cache.BlobSize(t.Context(), cache.Held, repo+"/two", img.Layer())
+	assert.ErrorIs(t, err, store.ErrNotFound, "as a GET has it")
+}

@@ -75,6 +75,15 @@ func (s *Store) BlobSize(repository string, dgst digest.Digest) (int64, error) {
 	})
 }
 
+// SizeAnywhere returns the size of a blob that is on the disk under any repository, or ErrNotFound.
+func (s *Store) SizeAnywhere(dgst digest.Digest) (int64, error) {
+	size, held := s.heldSize(dgst)
+	if !held {
+		return 0, ErrNotFound
+	}
+	return size, s.checkFile(dgst)
+}
+
 // OpenBlob opens a stored blob of the repository, or returns ErrNotFound.
 func (s *Store) OpenBlob(repository string, dgst digest.Digest) (Blob, error) {
 	size, err := s.BlobSize(repository, dgst)
