@@ -61,8 +61,10 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 	defer blob.unlink()
 	f.change(func() { f.blob, f.size = blob, size })
 
-	buffer := s.buffers.Get()
-	defer s.buffers.Put(buffer)
+	pool, done := s.receiving.pool()
+	defer done()
+	buffer := pool.Get()
+	defer pool.Put(buffer)
 	for {
 		n, readErr := body.Read(*buffer)
 		if size >= 0 && blob.size+int64(n) > size {

@@ -225,3 +225,43 @@ func TestPullCarriesOnWhenTheFillThatItJoinedBreaks(t *testing.T) {
 		}
 	}
 }
+
+// measured is a stream with nothing to say yet, which adds up the buffers that wait for it.
+type measured struct {
+	io.Reader
+	total *atomic.Int64
+}
+
+func (m measured) Read(p []byte) (int, error) {
+	m.total.Add(int64(len(p)))
+	return m.Reader.Read(p)
+}
+
+func TestManyTransfersAtOnceHoldLittleMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := storetest.Open(t, store.Options{})
+		silence, end := io.Pipe()
+		var downloads, uploads atomic.Int64
+		var all sync.WaitGroup
+		for i := range store.MaxFlights {
+			all.Go(func() {
+				assert.Error(t, pull(t.Context(), s, storetest.Bytes("a", i+1), func(context.Context) (io.ReadCloser, int64, error) {
+					return io.NopCloser(measured{silence, &downloads}), -1, nil
+				}, io.Discard, 0, -1))
+			})
+		}
+		synctest.Wait()
+		const pushers = 64
+		for range pushers {
+			upload, err := s.StartUpload(t.Context(), repo)
+			require.NoError(t, err)
+			all.Go(func() { assert.Error(t, upload.Append(t.Context(), measured{silence, &uploads}, -1, -1)) })
+		}
+		synctest.Wait()
+		assert.Equal(t, store.MaxFlights, s.LiveMisses())
+		assert.LessOrEqual(t, downloads.Load(), int64(20*mib))
+		assert.EqualValues(t, pushers*store.NarrowBuffer, uploads.Load())
+		require.NoError(t, end.CloseWithError(io.ErrUnexpectedEOF))
+		all.Wait()
+	})
+}

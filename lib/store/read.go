@@ -212,13 +212,19 @@ type readBuffers struct {
 	readers      atomic.Int32
 }
 
-func (b *readBuffers) Copy(w io.Writer, r io.Reader) (int64, error) {
+// pool returns the pool that one reader takes its buffer from, until it calls done.
+func (b *readBuffers) pool() (pool *oci.Buffers, done func()) {
 	if b.readers.Add(1) > wideReaders {
 		b.readers.Add(-1)
-		return b.narrow.Copy(w, r)
+		return &b.narrow, func() {}
 	}
-	defer b.readers.Add(-1)
-	return b.wide.Copy(w, r)
+	return &b.wide, func() { b.readers.Add(-1) }
+}
+
+func (b *readBuffers) Copy(w io.Writer, r io.Reader) (int64, error) {
+	pool, done := b.pool()
+	defer done()
+	return pool.Copy(w, r)
 }
 
 func copyRange(buffers *readBuffers, w io.Writer, file *os.File, offset, length int64) error {

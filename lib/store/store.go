@@ -63,6 +63,7 @@ type Store struct {
 	lock       *os.File
 	buffers    oci.Buffers
 	reading    readBuffers
+	receiving  readBuffers
 	small      *smallCache
 	space      *space
 	uploads    uploadTable
@@ -105,6 +106,7 @@ func Open(opts Options) (*Store, error) {
 		log:        opts.Log,
 		protection: opts.Protection,
 		pushQuiet:  cmp.Or(opts.PushQuiet, PushQuiet),
+		receiving:  readBuffers{narrow: oci.Buffers{Size: NarrowBuffer}},
 		reading:    readBuffers{narrow: oci.Buffers{Size: NarrowBuffer}},
 		owed:       &batch{},
 		small:      newSmallCache(),

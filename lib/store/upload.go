@@ -123,8 +123,10 @@ func (u *Upload) Append(ctx context.Context, body io.Reader, offset, length int6
 		u.end()
 		return err
 	}
-	buffer := u.store.buffers.Get()
-	defer u.store.buffers.Put(buffer)
+	pool, done := u.store.receiving.pool()
+	defer done()
+	buffer := pool.Get()
+	defer pool.Put(buffer)
 	for {
 		n, readErr := fill(body, *buffer)
 		u.store.notePush()
