@@ -197,7 +197,7 @@ func TestPullCarriesOnWhenTheFillThatItJoinedBreaks(t *testing.T) {
 	content := storetest.Bytes("a", mib)
 	wrong := slices.Clone(content)
 	wrong[100]++
-	for _, part := range []oci.Range{{Length: mib}, {Offset: 10, Length: 200}, {Offset: mib - 1000, Length: 1000}} {
+	for _, part := range []oci.Range{{Length: mib}, {Offset: 10, Length: 20_000}, {Offset: mib - 1000, Length: 1000}} {
 		for _, sent := range [][]byte{content, wrong} {
 			synctest.Test(t, func(t *testing.T) {
 				s, peer := storetest.Open(t, store.Options{}), newTap(mib)
@@ -264,4 +264,35 @@ func TestManyTransfersAtOnceHoldLittleMemory(t *testing.T) {
 		require.NoError(t, end.CloseWithError(io.ErrUnexpectedEOF))
 		all.Wait()
 	})
+}
+
+func TestRangeKeepsMovingWhileTheRestOfItsBlobArrives(t *testing.T) {
+	content := storetest.Bytes("a", mib)
+	wrong := slices.Clone(content)
+	wrong[mib-1]++
+	for _, length := range []int{1, 5, 10_000} {
+		for _, sent := range [][]byte{content, wrong} {
+			synctest.Test(t, func(t *testing.T) {
+				s, upstream := storetest.Open(t, store.Options{}), newTap(mib)
+				var got bytes.Buffer
+				result := make(chan error, 1)
+				go func() { result <- pull(t.Context(), s, content, upstream.source, &got, 10, int64(length)) }()
+				for part := range slices.Chunk(sent, mib/32) {
+					before := got.Len()
+					time.Sleep(5 * time.Second)
+					upstream.pour(t, part)
+					require.True(t, got.Len() > before || got.Len() == length-1 && length < 32, "stalled at %d of %d", before, length)
+					require.Less(t, got.Len(), length, "nothing unverified completes a reply")
+				}
+				require.NoError(t, upstream.Close())
+				if err := <-result; bytes.Equal(sent, content) {
+					require.NoError(t, err)
+					assert.Equal(t, content[10:][:length], got.Bytes())
+				} else {
+					requireCode(t, err, oci.UpstreamFailed)
+					assert.Less(t, got.Len(), length)
+				}
+			})
+		}
+	}
 }

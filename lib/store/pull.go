@@ -6,8 +6,16 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"github.com/opencontainers/go-digest"
+)
+
+// A range cannot complete before its whole blob is verified. So that its client does not take the
+// wait for a stall, its last trickleBytes go out one at a time, for as long as the download advances.
+const (
+	trickleBytes = 4096
+	tricklePause = 2 * time.Second
 )
 
 // Pull opens a blob for a client, from source if the store lacks it. Concurrent pulls and fetches
@@ -64,10 +72,17 @@ func (b *arrivingBlob) Close() { b.flight.leave(true) }
 func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length int64) error {
 	s := b.flight.store
 	start, end := offset, rangeEnd(offset, length, b.size)
-	for {
-		// Until the blob is verified, the byte that would complete the reply stays back.
-		limit := func(state flightState) int64 { return min(state.written, end) - 1 }
-		state, err := b.flight.await(ctx, func(state flightState) bool { return limit(state) > offset })
+	// Until the blob is verified, the byte that would complete the reply stays back.
+	last := end - 1
+	free := last
+	if end < b.size {
+		free -= trickleBytes
+	}
+	var sentAt time.Time
+	for seen := int64(0); ; {
+		state, err := b.flight.await(ctx, func(state flightState) bool {
+			return state.written > seen && min(state.written-1, last) > offset
+		})
 		switch {
 		case err != nil:
 			return err
@@ -85,10 +100,18 @@ func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length i
 		case state.done:
 			return copyRange(&s.reading, w, state.blob.file, offset, min(state.written, end)-offset)
 		}
-		if err := copyRange(&s.reading, w, state.blob.file, offset, limit(state)-offset); err != nil {
+		seen = state.written
+		limit := min(state.written-1, free)
+		if limit <= offset {
+			if time.Since(sentAt) < tricklePause {
+				continue
+			}
+			limit = offset + 1
+		}
+		if err := copyRange(&s.reading, w, state.blob.file, offset, limit-offset); err != nil {
 			return err
 		}
-		offset = limit(state)
+		offset, sentAt = limit, time.Now()
 	}
 }
 
