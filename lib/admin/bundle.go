@@ -9,33 +9,30 @@ import (
 	"example.com/registry/lib/push"
 )
 
+// Delivery is a push that has ended.
+type Delivery struct {
+	push.Result
+	// leader took all of it. It is empty if the leader changed meanwhile.
+	leader string
+}
+
 // Push sends a bundle to the leader. It fills in those of the options that say how to get there.
-func (s *Store) Push(ctx context.Context, b *bundle.Bundle, options push.Options) (push.Result, error) {
+func (s *Store) Push(ctx context.Context, b *bundle.Bundle, options push.Options) (Delivery, error) {
 	port, err := s.OpenWritePort(ctx)
 	if err != nil {
-		return push.Result{}, err
+		return Delivery{}, err
 	}
 	defer port.Close()
 	options.URL, options.Transport, options.Username, options.Password = "https://leader", port, port.Username, port.Password
 	options.Retrying = func(err error) { s.Say("Warning: trying again after: " + err.Error()) }
 	result, err := push.Bundle(ctx, b, options)
 	if err != nil {
-		return result, err
+		return Delivery{}, err
 	}
+	delivery := Delivery{result, port.soleLeader()}
 	if leader, err := port.currentLeader(ctx); err == nil {
 		// If this is lost, a collection only waits until the store has been quiet for a while.
 		_, _ = ask[struct{}](ctx, s, leader, http.MethodPost, holdings.PushEndPath, nil)
 	}
-	return result, nil
-}
-
-// AwaitImages returns once every ready replica holds the images, and names those replicas.
-func (s *Store) AwaitImages(ctx context.Context, images []bundle.Image) ([]string, error) {
-	wanted := make([]holdings.Image, len(images))
-	for i, image := range images {
-		if wanted[i] = (holdings.Image{Repository: image.Repository, Digest: image.Digest}); image.Tag != "" {
-			wanted[i].Tags = []string{image.Tag}
-		}
-	}
-	return s.AwaitReplicas(ctx, func(report holdings.Report) bool { return report.Holds(wanted) })
+	return delivery, nil
 }

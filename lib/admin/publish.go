@@ -29,6 +29,8 @@ type WritePort struct {
 	mu     sync.Mutex
 	leader string
 	readAt time.Time
+	// moved is set once a second leader has been seen.
+	moved bool
 }
 
 // OpenWritePort fails if the cluster takes no pushes.
@@ -79,8 +81,19 @@ func (p *WritePort) currentLeader(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	p.moved = p.moved || p.leader != "" && p.leader != leader
 	p.leader, p.readAt = leader, time.Now()
 	return leader, nil
+}
+
+// soleLeader returns the node that all requests went to, or nothing if there were several.
+func (p *WritePort) soleLeader() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.moved {
+		return ""
+	}
+	return p.leader
 }
 
 // Serve forwards plain HTTP from a listener until ctx ends. The replica checks each request's account, so reaching

@@ -45,8 +45,16 @@ func (c *Cluster) unreplicated(ctx context.Context) (string, error) {
 
 // AwaitReplicas returns once the report of every ready replica passes a check, and names them. It warns of those
 // that are not ready, which catch up by themselves.
-func (s *Store) AwaitReplicas(ctx context.Context, done func(holdings.Report) bool) (ready []string, err error) {
+func (s *Store) AwaitReplicas(ctx context.Context, done func(holdings.Report) bool) ([]string, error) {
+	return s.awaitReplicas(ctx, done, func(context.Context, map[string]holdings.Report) error { return nil })
+}
+
+// awaitReplicas also ends when hopeless, which sees the reports of all ready replicas, returns a cause.
+func (s *Store) awaitReplicas(
+	ctx context.Context, done func(holdings.Report) bool, hopeless func(context.Context, map[string]holdings.Report) error,
+) (ready []string, err error) {
 	var unready []string
+	var cause error
 	err = await.Until(ctx, s.Say, func(ctx context.Context) (_ string, err error) {
 		if ready, unready, err = s.Replicas(ctx); err != nil || len(ready) == 0 {
 			return "a replica to be ready", err
@@ -55,9 +63,12 @@ func (s *Store) AwaitReplicas(ctx context.Context, done func(holdings.Report) bo
 		if err != nil {
 			return err.Error(), nil
 		}
+		if cause = hopeless(ctx, reports); cause != nil {
+			return "", nil
+		}
 		return s.following(ctx, ready, func(node string) bool { return done(reports[node]) })
 	})
-	if err == nil && len(unready) > 0 {
+	if err = cmp.Or(err, cause); err == nil && len(unready) > 0 {
 		s.Say("Warning: not ready, and will follow on return: " + overview.Few(unready))
 	}
 	return ready, err

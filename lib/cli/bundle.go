@@ -123,16 +123,21 @@ func (o *bundleOptions) push(ctx context.Context, b *bundle.Bundle) error {
 	return o.withStore(ctx, func(store *admin.Store) (err error) {
 		result := pushed{Summary: b.Summary()}
 		_, size := b.Size()
-		advance, done := o.progress("Pushing", size)
-		result.Result, err = store.Push(ctx, b, push.Options{Parallel: o.parallel, Progress: advance})
-		if done(); err != nil {
+		send := func() (admin.Delivery, error) {
+			advance, done := o.progress("Pushing", size)
+			defer done()
+			return store.Push(ctx, b, push.Options{Parallel: o.parallel, Progress: advance})
+		}
+		var delivery admin.Delivery
+		if o.wait {
+			delivery, result.Replicas, err = store.Deliver(ctx, send)
+		} else {
+			delivery, err = send()
+		}
+		if err != nil {
 			return err
 		}
-		if o.wait {
-			if result.Replicas, err = store.AwaitImages(ctx, result.Images); err != nil {
-				return fmt.Errorf("the leader has the bundle, but %w", err)
-			}
-		}
+		result.Result = delivery.Result
 		return show(o.session, o.output, result, func(p *page, result pushed) {
 			p.line("Pushed: %s had to be sent, of %s.", overview.Bytes(result.SentBytes), overview.Bytes(result.Size))
 			if o.wait {
