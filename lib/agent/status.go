@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -24,9 +23,7 @@ const (
 	settleTime = 250 * time.Millisecond
 	// farewellTimeout bounds the last write, which tells that the agent has stopped.
 	farewellTimeout = 2 * time.Second
-	// maxNamedConflicts keeps a message readable.
-	maxNamedConflicts = 5
-	maxSandboxImage   = 1024
+	maxSandboxImage = 1024
 )
 
 // facts are what one reconcile found.
@@ -82,15 +79,7 @@ func (f *facts) containerdCondition() v1alpha1.Condition {
 	if len(f.conflicts) == 0 {
 		return v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, true, v1alpha1.ReasonApplied, "")
 	}
-	var paths []string
-	for _, conflict := range f.conflicts[:min(len(f.conflicts), maxNamedConflicts)] {
-		paths = append(paths, conflict.Path)
-	}
-	if more := len(f.conflicts) - len(paths); more > 0 {
-		paths = append(paths, fmt.Sprintf("and %d more", more))
-	}
-	return v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, false, v1alpha1.ReasonForeignHostsFile,
-		"Pulls bypass the agent where the module did not write containerd's configuration. To hand a registry over, remove its directory: "+strings.Join(paths, ", "))
+	return v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, false, v1alpha1.ReasonForeignHostsFile, containerd.DescribeConflicts(f.conflicts))
 }
 
 // status returns what the RegistryNode should say, given what it says now.

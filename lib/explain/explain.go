@@ -10,7 +10,9 @@ import (
 
 	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/containerd"
 	"example.com/registry/lib/overview"
+	"example.com/registry/lib/platform"
 	"example.com/registry/lib/route"
 	"example.com/registry/lib/trace"
 )
@@ -33,7 +35,8 @@ const (
 	Failing  Verdict = "Failing"
 	// NotRouted is for a registry that containerd goes to by itself.
 	NotRouted Verdict = "NotRouted"
-	// Unknown is for a route with a source that could not be asked as a pull would ask it.
+	// Unknown is for a pull that turns on what was not seen: a source that could not be asked, the pod's pull
+	// secret, or a configuration of containerd that is not the module's.
 	Unknown Verdict = "Unknown"
 )
 
@@ -138,6 +141,8 @@ func (e *explainer) route() string {
 
 func (e *explainer) host() string { return e.Seen.Image.Question.Host }
 
+func (e *explainer) inCluster() bool { return strings.EqualFold(e.host(), platform.InClusterHost) }
+
 func (e *explainer) findings() []overview.Finding {
 	alone := e.observed
 	alone.Agents = []v1alpha1.RegistryNode{e.Agent}
@@ -159,20 +164,30 @@ func (e *explainer) judge() {
 	serving, served := e.first(func(s Source) bool { return s.Outcome.Serves() })
 	_, unasked := e.first(func(s Source) bool { return s.Outcome == trace.NotAsked })
 	files := v1alpha1.FindCondition(e.Agent.Status.Conditions, v1alpha1.ConditionContainerdConfigured)
+	foreign, maybeForeign := containerd.FindConflict(files.Message, e.host())
+	routed, unused := e.Way != route.Nowhere || e.Trace.Intercepted, files.Reason == v1alpha1.ReasonHostsFilesUnused
 	switch {
+	case routed && files.Reason == v1alpha1.ReasonForeignHostsFile && maybeForeign:
+		e.Verdict, e.Summary = Unknown, fmt.Sprintf("Pulls from %s on %s bypass the agent: %s is not the module's", e.host(), e.Node, foreign)
+		if foreign == "" {
+			e.Summary = fmt.Sprintf("Pulls from many registries on %s bypass the agent, and %s may be one of them", e.Node, e.host())
+		}
+	case routed && unused && !e.inCluster():
+		e.Verdict, e.Summary = Unknown, fmt.Sprintf("On %s containerd does not use the agent, so its own way to %s and the pod's pull secret decide", e.Node, e.host())
 	case e.Way == route.Nowhere && e.Trace.Intercepted:
 		e.Verdict, e.Summary = Failing, "The store serves only the primary's path, and the cluster is air-gapped"
 		e.Advice = "Push the image below the primary's path, and name it there"
 	case e.Way == route.Nowhere:
 		e.Verdict, e.Summary = NotRouted, fmt.Sprintf("The module has no part in this pull: containerd goes to %s itself, with the pod's pull secrets", e.host())
 		if len(e.claims) > 0 {
-			e.Verdict, e.Summary = Failing, fmt.Sprintf("No route is in effect for %s: %s is not accepted", e.host(), strings.Join(e.claims, ", "))
+			e.Verdict, e.Summary = Unknown, fmt.Sprintf("No route is in effect for %s: %s is not accepted, so containerd goes there itself, with the pod's pull secrets",
+				e.host(), strings.Join(e.claims, ", "))
 		}
 	case e.AgentErr != nil && served:
 		e.Verdict, e.Summary = Unknown, fmt.Sprintf("The %s has the image, but the agent on %s could not be asked", serving.Name, e.Node)
 	case unasked:
 		e.Verdict, e.Summary = Unknown, fmt.Sprintf("The agent on %s could not be asked, and only it can try the sources outside the cluster", e.Node)
-	case served && files.Reason == v1alpha1.ReasonHostsFilesUnused:
+	case served && unused:
 		e.Verdict, e.Summary = Failing, fmt.Sprintf("The %s has the image, but containerd on %s does not use the agent", serving.Name, e.Node)
 	case served:
 		e.Verdict, e.Summary = Pullable, fmt.Sprintf("The %s serves %s", serving.Name, serving.Digest)
@@ -189,6 +204,14 @@ func (e *explainer) judgeFailure() {
 	if !found && !outside {
 		blamed, found = e.first(func(s Source) bool { return s.Outcome != trace.NotFound })
 	}
+	// containerd ends up at the registry that the image names, with the pod's pull secret, only if that is the
+	// upstream or a mirror. A route, a former upstream and the in-cluster address lead nowhere but to the module.
+	named, secretDecides := e.first(func(s Source) bool {
+		return e.Way == route.ToPrimary && !s.Replica && s.Outcome == trace.Denied && address.HostKey(s.Host) == address.HostKey(e.host())
+	})
+	if secretDecides {
+		blamed = named
+	}
 	who := fmt.Sprintf("The %s at %s", blamed.Name, blamed.Host)
 	switch {
 	case !found && outside:
@@ -201,11 +224,16 @@ func (e *explainer) judgeFailure() {
 		e.Advice = "Bring that replica back; `kubectl registry images` shows what the others hold"
 	case blamed.Outcome == trace.Failed:
 		e.Summary, e.Advice = who+" answers with an error: "+blamed.Detail, "Tell whoever runs it; a mirror keeps pulls going meanwhile"
-	case blamed.Outcome == trace.Denied && e.Way == route.ToOrigin:
+	case blamed.Outcome == trace.Denied && e.Way == route.ToOrigin && !e.inCluster():
 		e.Verdict, e.Summary = Unknown, who+" refuses the module's credentials for this repository, so the pod's own pull secret decides"
 	case blamed.Outcome == trace.Denied:
 		e.Summary = who + " refuses the credentials"
 		e.Advice = overview.AdviceCredentials + " in " + cmp.Or(e.owner, "primary.upstream") + ". Some registries also answer so for a repository that does not exist"
+		if secretDecides {
+			e.Verdict, e.Summary = Unknown, e.Summary+" of the module, or it has none, so the pod's own pull secret decides"
+		} else {
+			e.Advice += ". A pod's pull secret is not used for this name"
+		}
 	case blamed.Outcome == trace.Untrusted:
 		e.Summary, e.Advice = who+" has a certificate that the node does not trust: "+blamed.Detail, overview.AdviceCA
 	case blamed.Outcome == trace.RateLimited:

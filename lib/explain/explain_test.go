@@ -8,8 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/containerd"
 	"example.com/registry/lib/explain"
 	"example.com/registry/lib/overview"
+	"example.com/registry/lib/platform"
 	"example.com/registry/lib/route"
 	"example.com/registry/lib/trace"
 )
@@ -68,4 +71,70 @@ func TestVerdicts(t *testing.T) {
 		assert.Equal(t, test.verdict, explanation.Verdict, test.summary)
 		assert.Contains(t, explanation.Summary, test.summary)
 	}
+}
+
+func seenAt(host string, way route.Way, outcome trace.Outcome) explain.Seen {
+	return explain.Seen{
+		Image: explain.Image{Question: trace.Question{Host: host}},
+		Trace: trace.Trace{Way: way, Intercepted: true, Sources: []trace.Answer{{Host: "up.test", Outcome: outcome}}},
+	}
+}
+
+func TestAPullThatBypassesTheAgentIsNotJudgedByIt(t *testing.T) {
+	foreign := func(dirs ...string) v1alpha1.Condition {
+		var conflicts []containerd.Conflict
+		for _, dir := range dirs {
+			conflicts = append(conflicts, containerd.Conflict{Path: "/etc/containerd/certs.d/" + dir})
+		}
+		return v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, false, v1alpha1.ReasonForeignHostsFile, containerd.DescribeConflicts(conflicts))
+	}
+	unused := v1alpha1.NewCondition(v1alpha1.ConditionContainerdConfigured, false, v1alpha1.ReasonHostsFilesUnused, "")
+	for _, test := range []struct {
+		host    string
+		files   v1alpha1.Condition
+		outcome trace.Outcome
+		verdict explain.Verdict
+		summary string
+	}{
+		{"up.test", foreign("a", "up.test"), trace.Available, explain.Unknown, "certs.d/up.test is not the module's"},
+		{"up.test", foreign("up.test"), trace.NotFound, explain.Unknown, "bypass the agent"},
+		{"up.test:5000", foreign("up.test_5000_"), trace.Available, explain.Unknown, "up.test_5000_ is not"},
+		{"up.test", foreign("a", "b", "c", "d", "e", "up.test"), trace.Available, explain.Unknown, "may be one of them"},
+		{"up.test", foreign("backup.test", "up.test:5000"), trace.Available, explain.Pullable, "serves"},
+		{"up.test", unused, trace.Available, explain.Unknown, "does not use the agent"},
+		{platform.InClusterHost, unused, trace.Available, explain.Failing, "does not use the agent"},
+	} {
+		seen := seenAt(test.host, route.ToPrimary, test.outcome)
+		seen.Agent.Status.Conditions = []v1alpha1.Condition{test.files}
+		explanation := explain.Of(overview.Observed{}, seen)
+		assert.Equal(t, test.verdict, explanation.Verdict, test.summary)
+		assert.Contains(t, explanation.Summary, test.summary)
+	}
+}
+
+func TestADenialIsFinalOnlyWhereNoPullSecretIsUsed(t *testing.T) {
+	for _, test := range []struct {
+		host    string
+		way     route.Way
+		verdict explain.Verdict
+		words   string
+	}{
+		{"up.test", route.ToPrimary, explain.Unknown, "pull secret decides"},
+		{"up.test", route.ToOrigin, explain.Unknown, "pull secret decides"},
+		{"up.test", route.ToRoute, explain.Failing, "pull secret is not used"},
+		{"former.test", route.ToPrimary, explain.Failing, "pull secret is not used"},
+		{platform.InClusterHost, route.ToPrimary, explain.Failing, "pull secret is not used"},
+		{platform.InClusterHost, route.ToOrigin, explain.Failing, "pull secret is not used"},
+	} {
+		explanation := explain.Of(overview.Observed{}, seenAt(test.host, test.way, trace.Denied))
+		assert.Equal(t, test.verdict, explanation.Verdict, "%s by %s", test.host, test.way)
+		assert.Contains(t, explanation.Summary+explanation.Advice, test.words)
+	}
+
+	rejected := overview.Observed{Upstreams: []v1alpha1.RegistryUpstream{{Spec: v1alpha1.RegistryUpstreamSpec{Match: "up.test"}}}}
+	seen := seenAt("up.test", route.Nowhere, "")
+	seen.Trace = trace.Trace{Way: route.Nowhere}
+	explanation := explain.Of(rejected, seen)
+	assert.Equal(t, explain.Unknown, explanation.Verdict)
+	assert.Contains(t, explanation.Summary, "No route is in effect")
 }
