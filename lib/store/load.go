@@ -172,6 +172,8 @@ func (l *loader) mergeTags(name string, repo *repository) {
 			stamp := record.Stamp
 			if known {
 				stamp.Seq++
+			} else {
+				stamp = l.adoptionStamp(name, tag)
 			}
 			l.index.apply(entry{Repository: name, Tag: &TagRecord{Name: tag, Digest: target, State: State{Stamp: stamp, Pushed: true}}})
 			repo.manifests[target].Pushed = true
@@ -188,4 +190,14 @@ func (l *loader) mergeTags(name string, repo *repository) {
 			l.repair(replaceLink(l.paths.tagDir(name, tag)+"/current", record.Digest))
 		}
 	}
+}
+
+// adoptionStamp orders the values that replicas adopt for one tag by when they were written. It has
+// no term and does not lie in the future, so every write of ours is later.
+func (l *loader) adoptionStamp(name, tag string) Stamp {
+	info, err := os.Stat(l.paths.tagDir(name, tag) + "/current/link")
+	if err != nil {
+		return Stamp{}
+	}
+	return Stamp{Seq: uint64(max(0, min(info.ModTime().UnixMicro(), l.store.now().UnixMicro())))}
 }

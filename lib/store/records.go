@@ -7,7 +7,8 @@ import (
 	"github.com/opencontainers/go-digest"
 )
 
-// Stamp orders writes and removals across replicas. Adopted content has the zero Stamp.
+// Stamp orders writes and removals across replicas. An adopted manifest has the zero Stamp, and
+// an adopted tag has the time of its link, in term zero.
 type Stamp struct {
 	// Term is that of the lease under which the write was made.
 	Term uint64 `json:"term"`

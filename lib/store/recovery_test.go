@@ -264,3 +264,24 @@ func TestRereadingTheDiskSparesTheDirectoryOfAnArrivingBlob(t *testing.T) {
 	storetest.Open(t, store.Options{Path: path})
 	assert.NoDirExists(t, arriving, "at a start it can only be what a crash left")
 }
+
+func TestAdoptedTagThatWasWrittenLaterWins(t *testing.T) {
+	adopt := func(seed string, age time.Duration) *store.Store {
+		path := t.TempDir()
+		s := storetest.Open(t, store.Options{Path: path})
+		storetest.New(seed).Push(t, s, repo, "stable")
+		require.NoError(t, s.Close())
+		require.NoError(t, os.Remove(journalFile(path)))
+		require.NoError(t, os.Chtimes(tagLink(path, "stable"), time.Time{}, time.Now().Add(-age)))
+		return storetest.Open(t, store.Options{Path: path})
+	}
+	// Either order of the digests.
+	for _, seeds := range [][2]string{{"a", "b"}, {"b", "a"}} {
+		stale, current := adopt(seeds[0], 48*time.Hour), adopt(seeds[1], time.Hour)
+		assert.True(t, stale.WantsTag(repo, tagOf(t, current, "stable")))
+		assert.False(t, current.WantsTag(repo, tagOf(t, stale, "stable")))
+
+		storetest.New("pushed since").Push(t, stale, repo, "stable")
+		assert.True(t, current.WantsTag(repo, tagOf(t, stale, "stable")))
+	}
+}
