@@ -35,6 +35,17 @@ func (f *Filler) catalogue(repository string, sources Sources) (tags []string, k
 	return tags, len(tags) > 0 || !sources.lists()
 }
 
+// relist makes every listing due. What an origin has answered stands for as long as it is the origin.
+func (f *Filler) relist(sameOrigin bool) {
+	if !sameOrigin {
+		clear(f.listings)
+	}
+	for repository, listed := range f.listings {
+		listed.dueAt = time.Time{}
+		f.listings[repository] = listed
+	}
+}
+
 // listCatalogues asks the origin for the listings that are due, and reports whether there were any.
 func (f *Filler) listCatalogues(ctx context.Context, plan Plan, sources Sources) bool {
 	due := slices.DeleteFunc(slices.Clone(plan.Catalogues), func(repository string) bool {

@@ -222,3 +222,34 @@ func TestPeerMovesATagBackOnlyIfItsImageCannotBeHad(t *testing.T) {
 		assert.Equal(t, c.want, localDigest(s, ref), name)
 	}
 }
+
+func TestCatalogueThatWasNeverListedKeepsTheUpstream(t *testing.T) {
+	t.Parallel()
+	up, path := newRegistry(t), t.TempDir()
+	console := storetest.New("console").Push(t, up.Store, Stored("modules"), "console")
+	storetest.New("other").Push(t, up.Store, Stored("modules"), "other")
+	s := storetest.Open(t, store.Options{Path: path})
+	console.Copy(t, s, Stored("modules"), "console")
+	require.NoError(t, s.Close())
+	up.refuse("/tags/list", http.StatusBadGateway)
+	plan, sources := Plan{Set: "a", Catalogues: []string{"modules"}, InUseSet: "used", Leaving: true}, leading(t, up)
+	f := run(t, store.Options{Path: path}, plan, sources)
+	report := f.await(func(r Report) bool { return r.Err != nil || r.InUseSet != "" })
+	require.Empty(t, report.InUseSet, "the gate would open")
+	assert.ErrorContains(t, report.Err, "list the tags of modules")
+	assert.True(t, report.Full, "or the lease would go round for as long as the outage lasts")
+
+	up.setFault(nil)
+	plan.Set = "b"
+	f.Update(plan, sources)
+	assert.NoError(t, f.await(func(r Report) bool { return r.Full && r.Verified == 2 && r.InUseSet != "" }).Err)
+
+	t.Log("an answer outlasts a later outage")
+	up.refuse("/tags/list", http.StatusBadGateway)
+	plan.Set = "c"
+	f.Update(plan, sources)
+	f.await(func(r Report) bool { return r.Set == "c" })
+	report = f.settle()
+	assert.NoError(t, report.Err)
+	assert.Equal(t, "used", report.InUseSet)
+}

@@ -120,7 +120,7 @@ func (f *Filler) Run(ctx context.Context) {
 		if t := f.current(); t != nil {
 			if t.sources.Origin != last.sources.Origin || t.plan.Set != last.plan.Set || t.plan.Leaving != last.plan.Leaving {
 				f.ledger.retryNow()
-				clear(f.listings)
+				f.relist(t.sources.Origin == last.sources.Origin)
 			}
 			t.do(ctx, func(ctx context.Context) { took, copied = f.round(ctx, t) })
 			last = t

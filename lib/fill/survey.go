@@ -32,7 +32,8 @@ type Report struct {
 	Declared, Verified, Total int
 	// Missing are the images of the set, then those in use, that are not whole.
 	Missing []imageset.Ref
-	// InUseSet is the plan's, once every image in use is whole or Unavailable.
+	// InUseSet is the plan's, once every image in use is whole or Unavailable, and the origin has
+	// answered for every catalogue. The upstream is kept until then.
 	InUseSet    string
 	Unavailable []imageset.Ref
 	// Ahead are the sorted keys of the pending releases that are whole.
@@ -53,6 +54,9 @@ type survey struct {
 	problems []error
 	// unknown says that the set may be larger than it looks.
 	unknown bool
+	// unlisted says that the origin has yet to answer for a catalogue. That keeps the upstream, but does
+	// not take Full away: followers ask for no listing, so the lease would pass from one to the next.
+	unlisted bool
 }
 
 func (f *Filler) survey(ctx context.Context, plan Plan, sources Sources) survey {
@@ -72,10 +76,11 @@ func (f *Filler) survey(ctx context.Context, plan Plan, sources Sources) survey 
 		for _, tag := range tags {
 			s.set = append(s.set, imageset.Ref{Repository: repository, Tag: tag})
 		}
-		if err := f.listings[repository].err; !known && err != nil {
+		unlisted := sources.lists() && !f.listings[repository].answered
+		if err := f.listings[repository].err; err != nil && (!known || unlisted && plan.Leaving) {
 			s.problems = append(s.problems, fmt.Errorf("list the tags of %s: %w", repository, err))
 		}
-		s.unknown = s.unknown || !known
+		s.unknown, s.unlisted = s.unknown || !known, s.unlisted || unlisted
 	}
 	pushed, total := f.contents()
 	if plan.Undeclared {
@@ -176,7 +181,7 @@ func (f *Filler) conclude(s survey, plan Plan, sources Sources) Report {
 			report.Missing = append(report.Missing, ref)
 		}
 	}
-	if len(outstanding) == 0 {
+	if len(outstanding) == 0 && !s.unlisted {
 		report.InUseSet = plan.InUseSet
 	} else if plan.Leaving {
 		blocking = report.Missing
