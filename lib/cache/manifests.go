@@ -200,8 +200,13 @@ func (c *Cache) fetch(ctx context.Context, route route, repository, tag string, 
 	if dgst != "" {
 		reference = string(dgst)
 	}
+	var arrival store.Arrival
 	sent, err := ask(ctx, route, func(ctx context.Context, h hop) (upstream.Manifest, error) {
-		got.fromPeer = h.reach == Held
+		got.fromPeer, arrival = h.reach == Held, store.PulledThrough
+		// With no upstream the leader too answers from its disk.
+		if got.fromPeer || h.reach == Forwarded && route.Upstream == nil {
+			arrival = store.Borrowed
+		}
 		return h.source.Manifest(ctx, h.repository, reference)
 	})
 	if err != nil {
@@ -212,7 +217,7 @@ func (c *Cache) fetch(ctx context.Context, route route, repository, tag string, 
 		return got, oci.Errorf(oci.UpstreamFailed, "the source sent an %v", err)
 	}
 	got.Content = store.Content{MediaType: parsed.MediaType, Digest: sent.Digest, Body: sent.Body, Subject: parsed.Subject}
-	_, err = c.store.PutManifest(ctx, repository, tag, sent.Body, store.PulledThrough)
+	_, err = c.store.PutManifest(ctx, repository, tag, sent.Body, arrival)
 	if got.stored = err == nil; store.OutOfRoom(err) {
 		return got, nil
 	}

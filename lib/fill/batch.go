@@ -190,9 +190,14 @@ func (b *Batch) tagAs(ctx context.Context, source *Source, ref imageset.Ref, dgs
 	if err := b.Image(ctx, source, ref.Repository, dgst); err != nil {
 		return err
 	}
+	return b.point(ctx, ref, dgst, store.Copied)
+}
+
+// point points ref's tag at a manifest that the store holds.
+func (b *Batch) point(ctx context.Context, ref imageset.Ref, dgst digest.Digest, arrival store.Arrival) error {
 	held, err := b.store.Manifest(Stored(ref.Repository), "", dgst)
 	if err == nil {
-		_, err = b.store.PutManifest(ctx, Stored(ref.Repository), ref.Tag, held.Body, store.Copied)
+		_, err = b.store.PutManifest(ctx, Stored(ref.Repository), ref.Tag, held.Body, arrival)
 	}
 	return err
 }

@@ -134,20 +134,20 @@ func (l *ledger) attempt(ctx context.Context, b *Batch, ref imageset.Ref, source
 	// A peer's value of a tag may be older than ours, so it is taken only if our image cannot be had.
 	lost := result.err != nil && (result.askedOrigin || sources.AirGapped)
 	if lost && movable && result.askedPeers && dgst != "" && offered != "" && offered != dgst &&
-		b.tagAs(ctx, sources.Peers, ref, offered) == nil {
+		l.takeTag(ctx, b, sources.Peers, ref, offered) == nil {
 		result.err = nil
 	}
 	return result
 }
 
-// takeTag copies a tag that is new here. A cached one keeps the peer's stamp: under a new one, a stale
-// value would win over the later ones on other replicas.
+// takeTag points a tag at a peer's value. A cached one keeps the peer's stamp: under a new one, a stale
+// value would win over the later ones on other replicas. A pushed one gets its record by replication.
 func (l *ledger) takeTag(ctx context.Context, b *Batch, peers *Source, ref imageset.Ref, offered digest.Digest) error {
 	record := l.holdings.Tag(ref)
-	if record.Digest != offered || record.Pushed || !b.store.WantsTag(Stored(ref.Repository), record) {
-		return b.tagAs(ctx, peers, ref, offered)
-	}
 	if err := b.Image(ctx, peers, ref.Repository, offered); err != nil {
+		return err
+	}
+	if err := b.point(ctx, ref, offered, store.Borrowed); err != nil || record.Digest != offered || record.Pushed {
 		return err
 	}
 	return b.store.ApplyTag(Stored(ref.Repository), record)

@@ -45,8 +45,10 @@ func (r *Replicator) wanted(own *store.Inventory, peers []*store.Inventory, airG
 				take := jobs[imageKey{repository: name, digest: tag.Digest}] != nil || whole(ours, tag.Digest)
 				if !tag.Pushed {
 					// With no upstream to ask, replicas that cached a tag at different times must settle on the later.
-					current := tagged(ours, tag.Name).Digest
-					take = airGapped && current != "" && current != tag.Digest && whole(theirs, tag.Digest)
+					// One that was borrowed from a peer has no stamp, and takes it even for the same value.
+					current := tagged(ours, tag.Name)
+					differs := current.Digest != tag.Digest || current.Stamp == store.Stamp{}
+					take = airGapped && current.Digest != "" && differs && whole(theirs, tag.Digest)
 				}
 				if take {
 					j := need(tag.Digest)

@@ -22,7 +22,13 @@ const (
 	PulledThrough
 	// Pushed is for pushers. All that the manifest names must be there.
 	Pushed
+	// Borrowed is PulledThrough for what another replica has merely kept. Its value of a tag may be
+	// stale, so the tag gets the zero Stamp and replaces no other replica's.
+	Borrowed
 )
+
+// complete reports whether all that the manifest names must be there.
+func (a Arrival) complete() bool { return a == Copied || a == Pushed }
 
 // SetTerm sets the lease term for the stamps of later writes. A term below one already seen, as
 // after a Lease was deleted, has no effect: a new write always beats all that this replica knows.
@@ -56,7 +62,7 @@ func (s *Store) PutManifest(ctx context.Context, repository, tag string, body []
 	if arrival == Pushed {
 		s.notePush()
 	}
-	if arrival != PulledThrough {
+	if arrival.complete() {
 		s.recheckSizes(ctx, content.Blobs)
 		s.mu.RLock()
 		err := s.index.checkReferences(repository, content)
@@ -117,7 +123,7 @@ func (x *index) checkReferences(repository string, content *manifest.Manifest) e
 // name enters a manifest whose bytes are in place. The caller holds s.write.
 func (s *Store) name(repository, tag string, dgst digest.Digest, content *manifest.Manifest, arrival Arrival) error {
 	x := s.index
-	if arrival != PulledThrough {
+	if arrival.complete() {
 		// Checked again, now that no collection can run.
 		if err := x.checkReferences(repository, content); err != nil {
 			return err
@@ -147,7 +153,10 @@ func (s *Store) name(repository, tag string, dgst digest.Digest, content *manife
 	}
 	if old := repo.tags[tag]; tag != "" && (arrival == Pushed || !old.Pushed && old.Digest != dgst) {
 		record := TagRecord{Name: tag, Digest: dgst, State: State{Stamp: stamp, Pushed: arrival == Pushed}}
-		if earlier := x.preferred(repository, old); arrival == PulledThrough && earlier != dgst {
+		if arrival == Borrowed {
+			record.Stamp = Stamp{}
+		}
+		if earlier := x.preferred(repository, old); !arrival.complete() && earlier != dgst {
 			record.Fallback = earlier
 		}
 		entries = append(entries, s.tagEntry(repository, record))
