@@ -132,6 +132,7 @@ func platformRelease(version string) Release {
 type alone struct{}
 
 func (alone) Holds(imageset.Ref) (digest.Digest, bool) { return "", false }
+func (alone) Begun(imageset.Ref) digest.Digest         { return "" }
 func (alone) Tag(imageset.Ref) store.TagRecord         { return store.TagRecord{} }
 func (alone) Tags(string) []string                     { return nil }
 func (alone) Changed() <-chan struct{}                 { return nil }

@@ -1,6 +1,7 @@
 package fill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -70,7 +71,8 @@ func (l *ledger) due(missing []imageset.Ref, sources Sources) []imageset.Ref {
 }
 
 // peersMayHelp also holds for an image that is damaged here: its lost blob may be sound on a peer
-// where another one is damaged.
+// where another one is damaged. And it holds for one that is whole nowhere, since an index of which the
+// upstream lacked a platform still pulls for the others.
 func (l *ledger) peersMayHelp(ref imageset.Ref, sources Sources) bool {
 	if sources.Peers == nil {
 		return false
@@ -79,7 +81,16 @@ func (l *ledger) peersMayHelp(ref imageset.Ref, sources Sources) bool {
 		return offered
 	}
 	_, err := l.copier.store.Manifest(Stored(ref.Repository), ref.Tag, ref.Digest)
-	return err == nil
+	return err == nil || l.begun(ref) != ""
+}
+
+// begun returns what a peer has under ref, whole or not, unless that is known here to be deleted.
+func (l *ledger) begun(ref imageset.Ref) digest.Digest {
+	s, repository, dgst := l.copier.store, Stored(ref.Repository), l.holdings.Begun(ref)
+	if s.Deleted(repository, ref.Tag, dgst) || s.Deleted(repository, "", dgst) {
+		return ""
+	}
+	return dgst
 }
 
 // copy attempts each image once, and calls copied after each success. It reports false if it was interrupted.
@@ -125,6 +136,8 @@ func (l *ledger) attempt(ctx context.Context, b *Batch, ref imageset.Ref, source
 		result.err = b.Image(ctx, sources.Peers, ref.Repository, dgst)
 	} else if result.askedPeers && offered != "" {
 		result.err = l.takeTag(ctx, b, sources.Peers, ref, offered)
+	} else if begun := l.begun(ref); result.askedPeers && begun != "" {
+		result.err = takePart(ctx, b, sources.Peers, ref, begun)
 	}
 	if result.askedOrigin = result.err != nil && sources.Origin != nil; result.askedOrigin && movable {
 		result.err = b.tag(ctx, sources.Origin, ref.Repository, ref.Tag)
@@ -151,4 +164,12 @@ func (l *ledger) takeTag(ctx context.Context, b *Batch, peers *Source, ref image
 		return err
 	}
 	return b.store.ApplyTag(Stored(ref.Repository), record)
+}
+
+// takePart copies what the peers have of an image that is whole on none of them, and tags it if that
+// has brought its manifest here.
+func takePart(ctx context.Context, b *Batch, peers *Source, ref imageset.Ref, dgst digest.Digest) error {
+	err := b.Image(ctx, peers, ref.Repository, dgst)
+	tagErr := b.point(ctx, ref, dgst, store.Borrowed)
+	return cmp.Or(err, tagErr)
 }

@@ -78,6 +78,8 @@ type Sources struct {
 type Holdings interface {
 	// Holds returns the digest of the image if a peer has it. For a tag the leader is believed first.
 	Holds(ref imageset.Ref) (digest.Digest, bool)
+	// Begun returns the digest of the image if a peer has its manifest, whole or not, or else "".
+	Begun(ref imageset.Ref) digest.Digest
 	// Tag returns the record of the tag that Holds believes, or the zero value.
 	Tag(ref imageset.Ref) store.TagRecord
 	// Tags lists the tags that peers have in a repository.

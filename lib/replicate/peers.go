@@ -183,6 +183,20 @@ func (p *Peers) Holds(ref imageset.Ref) (digest.Digest, bool) {
 	return "", false
 }
 
+// Begun returns the digest of an image if a peer has its manifest, whole or not, or else "".
+func (p *Peers) Begun(ref imageset.Ref) digest.Digest {
+	for _, inventory := range p.inventories() {
+		repository, dgst := find(inventory, fill.Stored(ref.Repository)), ref.Digest
+		if ref.Tag != "" {
+			dgst = tagged(repository, ref.Tag).Digest
+		}
+		if _, listed := image(repository, dgst); listed {
+			return dgst
+		}
+	}
+	return ""
+}
+
 // Tag returns the first peer's record of a tag whose image is whole there, or the zero value.
 func (p *Peers) Tag(ref imageset.Ref) store.TagRecord {
 	for _, inventory := range p.inventories() {
