@@ -31,14 +31,17 @@ type Options struct {
 	Store *store.Store
 	// Releases reads the lists of releases. Pass the fill's, to share what it has read.
 	Releases *fill.Releases
-	Now      func() time.Time
-	Log      *slog.Logger
+	// Sources returns where a collection reads the list of a release that must stay and is not held.
+	Sources func() fill.Sources
+	Now     func() time.Time
+	Log     *slog.Logger
 }
 
 // Collector is safe for concurrent use, and does one thing at a time.
 type Collector struct {
 	store    *store.Store
 	releases *fill.Releases
+	sources  func() fill.Sources
 	now      func() time.Time
 	log      *slog.Logger
 	turn     *semaphore.Weighted
@@ -63,10 +66,13 @@ func New(opts Options) *Collector {
 	if opts.Releases == nil {
 		opts.Releases = fill.NewReleases(opts.Store)
 	}
+	if opts.Sources == nil {
+		opts.Sources = func() fill.Sources { return fill.Sources{} }
+	}
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	return &Collector{store: opts.Store, releases: opts.Releases, now: opts.Now, log: opts.Log, turn: semaphore.NewWeighted(1)}
+	return &Collector{store: opts.Store, releases: opts.Releases, sources: opts.Sources, now: opts.Now, log: opts.Log, turn: semaphore.NewWeighted(1)}
 }
 
 // Plan returns what Collect would do now, and changes nothing.
@@ -92,7 +98,12 @@ func (c *Collector) decide(ctx context.Context, in retention.Input) (plan retent
 	}
 	for i := range in.Releases {
 		release := &in.Releases[i]
-		release.Images, release.Err = c.releases.Images(ctx, fill.Release{Key: release.String(), Image: release.Image, Kind: release.Kind})
+		var elsewhere fill.Sources
+		if in.Requires(*release) {
+			// A full store could not fetch the release, and so would never free the room for it.
+			elsewhere = c.sources()
+		}
+		release.Images, release.Err = c.releases.Peek(ctx, fill.Release{Key: release.String(), Image: release.Image, Kind: release.Kind}, elsewhere)
 		if err := ctx.Err(); err != nil {
 			return plan, err
 		}

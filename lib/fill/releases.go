@@ -50,13 +50,20 @@ func NewReleases(s *store.Store) *Releases {
 // Images returns the images that make up a release, its own first. With an error it returns those that
 // are known: for ErrNotHeld, the last of them is the one to fetch next.
 func (r *Releases) Images(ctx context.Context, release Release) ([]imageset.Ref, error) {
+	return release.images(ctx, r.list)
+}
+
+// listReader returns what an image lists. Those images lie in the repository listedIn.
+type listReader func(ctx context.Context, kind imageset.Kind, image imageset.Ref, listedIn string) ([]imageset.Ref, error)
+
+func (release Release) images(ctx context.Context, list listReader) ([]imageset.Ref, error) {
 	carriers := []imageset.Ref{release.Image}
-	listed, err := r.list(ctx, release.Kind, release.Image, release.Image.Repository)
+	listed, err := list(ctx, release.Kind, release.Image, release.Image.Repository)
 	if errors.Is(err, imageset.ErrNoList) {
 		installer := imageset.Ref{Repository: imageset.InstallerRepository, Tag: release.Image.Tag}
 		carriers = append(carriers, installer)
 		noList := err
-		if listed, err = r.list(ctx, imageset.Installer, installer, release.Image.Repository); err != nil {
+		if listed, err = list(ctx, imageset.Installer, installer, release.Image.Repository); err != nil {
 			err = fmt.Errorf("%w; %s: %w", noList, installer, err)
 		}
 	}

@@ -103,6 +103,14 @@ func (p Plan) PlatformVersions(images []store.Sighting) []string {
 	return versions
 }
 
+// Requires reports whether no plan can be made without a release's list.
+func (in Input) Requires(release Release) bool {
+	// A version that was only glanced at through the cache has no images here to lose. The previous
+	// platform release was filled, though, and without an upstream its images would go for good.
+	filled := release.Image == imageset.Ref{Tag: in.Needs.Platform.Previous} && !in.Needs.Refetchable
+	return !release.Passed && !in.CachedOnly && (release.Deployed || release.Pushed || filled)
+}
+
 // Decide returns the plan, or an error if the set to keep cannot be worked out.
 func Decide(in Input) (Plan, error) {
 	if in.Needs.Unknown != nil {
@@ -113,10 +121,7 @@ func Decide(in Input) (Plan, error) {
 		return Plan{}, err
 	}
 	for _, release := range in.Releases {
-		// A version that was only glanced at through the cache has no images here to lose. The previous
-		// platform release was filled, though, and without an upstream its images would go for good.
-		filled := release.Image == imageset.Ref{Tag: in.Needs.Platform.Previous} && !in.Needs.Refetchable
-		if release.Err != nil && !release.Passed && !in.CachedOnly && (release.Deployed || release.Pushed || filled) {
+		if release.Err != nil && in.Requires(release) {
 			return Plan{}, fmt.Errorf("the images of %s must be kept, but are not known: %w", release, release.Err)
 		}
 	}

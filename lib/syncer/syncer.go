@@ -144,10 +144,10 @@ func New(options Options) (*Syncer, error) {
 	})
 	s.copier = fill.NewCopier(s.store, s.metrics.copied)
 	s.releases = fill.NewReleases(s.store)
-	s.collector = collect.New(collect.Options{Store: s.store, Releases: s.releases, Log: s.log})
-	s.store.OnShortage(s.makeRoom)
 	s.peers = replicate.NewPeers(s.log)
 	s.filler = fill.New(s.copier, s.releases, s.peers, s.log)
+	s.collector = collect.New(collect.Options{Store: s.store, Releases: s.releases, Sources: s.filler.Sources, Log: s.log})
+	s.store.OnShortage(s.makeRoom)
 	s.replicator = replicate.New(s.store, s.copier, s.peers, s.log)
 
 	saved, err := loadConfiguration(options.StateDir)
