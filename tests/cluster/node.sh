@@ -1,5 +1,5 @@
 # The first process of a node, already in its cgroups and namespaces. It ends, and takes the node along,
-# when containerd or the kubelet does.
+# when containerd does, or the kubelet for the third time.
 # Usage: node.sh NAME ADDRESS DISK LOGS KUBELET CONTAINERD
 set -eu
 name=$1 address=$2 disk=$3 logs=$4 kubelet=$5 containerd=$6
@@ -41,6 +41,10 @@ mount --make-rshared /
 # The harness acts between the two programs, as a provisioning script would.
 mkfifo /run/start-kubelet
 read -r </run/start-kubelet
-"$kubelet" --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
-	--node-ip="$address" >>/var/log/kubelet.log 2>&1 &
+run_kubelet() {
+	"$kubelet" --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf \
+		--node-ip="$address" >>/var/log/kubelet.log 2>&1
+}
+# Kubelet 1.34 now and then dies of a data race of its own as it starts, and systemd would start it again.
+{ run_kubelet || run_kubelet || run_kubelet; } &
 wait -n
