@@ -11,9 +11,9 @@ type challenge struct {
 func parseChallenges(headers []string) challenge {
 	var basic, bearer challenge
 	var current *challenge
-	for _, item := range splitUnquoted(strings.Join(headers, ",")) {
+	for _, item := range splitUnquoted(strings.Join(headers, ","), ",") {
 		word, rest, _ := strings.Cut(strings.TrimSpace(item), " ")
-		if word != "" && !strings.Contains(word, "=") && !strings.HasPrefix(rest, "=") {
+		if word != "" && !strings.Contains(word, "=") && !strings.HasPrefix(strings.TrimSpace(rest), "=") {
 			switch item = rest; strings.ToLower(word) {
 			case "basic":
 				basic.scheme, current = "basic", nil
@@ -45,8 +45,8 @@ func (c *challenge) set(name, value string) {
 	}
 }
 
-// splitUnquoted splits at commas outside quotes, and removes the quoting.
-func splitUnquoted(s string) []string {
+// splitUnquoted splits at any of the separators outside quotes, and removes the quoting.
+func splitUnquoted(s, separators string) []string {
 	var items []string
 	var item strings.Builder
 	quoted, escaped := false, false
@@ -59,7 +59,7 @@ func splitUnquoted(s string) []string {
 			escaped = true
 		case r == '"':
 			quoted = !quoted
-		case r == ',' && !quoted:
+		case !quoted && strings.ContainsRune(separators, r):
 			items = append(items, item.String())
 			item.Reset()
 		default:

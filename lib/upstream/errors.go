@@ -168,7 +168,8 @@ func (c *Client) explanation(resp *http.Response) string {
 
 func parseRetryAfter(header string, now time.Time) time.Duration {
 	var wait time.Duration
-	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
+	// For a number out of range, ParseInt returns the nearest one within it.
+	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
 		wait = time.Duration(seconds) * time.Second
 	} else if at, err := http.ParseTime(header); err == nil {
 		wait = at.Sub(now)

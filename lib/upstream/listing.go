@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -93,10 +94,20 @@ func (c *Client) page(ctx context.Context, req request, limit int64) (data []byt
 	}
 	defer closeBody(resp.Body)
 	data, err = c.read(resp.Body, limit)
-	for link := range strings.SplitSeq(strings.Join(resp.Header.Values("Link"), ","), "<") {
-		if target, params, ok := strings.Cut(link, ">"); ok && strings.Contains(strings.ToLower(params), "next") {
-			next = target
+	return data, nextLink(resp.Header.Values("Link")), err
+}
+
+// linkPattern matches a link's target and its parameters, in whose quoted text a "<" starts no link.
+var linkPattern = regexp.MustCompile(`(?s)<([^<>]*)>((?:"(?:\\.|[^"\\])*"?|[^"<])*)`)
+
+// nextLink returns the target of the link to the next page, if there is one.
+func nextLink(headers []string) (next string) {
+	for _, link := range linkPattern.FindAllStringSubmatch(strings.Join(headers, ","), -1) {
+		for _, param := range splitUnquoted(strings.ToLower(link[2]), ";,") {
+			if name, value, _ := strings.Cut(param, "="); strings.TrimSpace(name) == "rel" && strings.Contains(value, "next") {
+				next = link[1]
+			}
 		}
 	}
-	return data, next, err
+	return next
 }
