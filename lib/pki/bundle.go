@@ -15,8 +15,9 @@ const certificateBlock = "CERTIFICATE"
 // ParseBundle reads PEM certificates as people paste them: with CRLF, a byte order mark, indentation or
 // comments between blocks. Any other kind of block, and any block that does not parse, is an error.
 func ParseBundle(bundle string) ([]*x509.Certificate, error) {
+	bundle = strings.ReplaceAll(bundle, "\ufeff", "")
 	var rest []byte
-	for line := range strings.Lines(strings.ReplaceAll(bundle, "\ufeff", "")) {
+	for line := range strings.Lines(bundle) {
 		rest = append(append(rest, strings.TrimSpace(line)...), '\n')
 	}
 	var certs []*x509.Certificate
