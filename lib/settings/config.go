@@ -78,6 +78,11 @@ func cleanStorage(storage *v1alpha1.StorageConfig, upstream *v1alpha1.Upstream) 
 
 func cleanImage(typed string, upstream *v1alpha1.Upstream) (string, error) {
 	image := address.Trim(typed)
+	ref, err := imageset.ParseRef(image)
+	if err == nil {
+		// The canonical form is parsed again later, so it is the one that must pass.
+		image = ref.String()
+	}
 	// The full name would stop making sense when the upstream is changed or removed.
 	prefixes := []string{platform.InClusterAddress}
 	if upstream != nil {
@@ -88,8 +93,7 @@ func cleanImage(typed string, upstream *v1alpha1.Upstream) (string, error) {
 			return "", fmt.Errorf("images are named below the upstream's path: write %.200q", strings.TrimPrefix(rest, "/"))
 		}
 	}
-	ref, err := imageset.ParseRef(image)
-	return ref.String(), err
+	return image, err
 }
 
 func cleanSize(typed string) (string, error) {
