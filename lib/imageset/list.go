@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -122,7 +123,8 @@ func decode(kind Kind, content []byte) (map[string]string, error) {
 	err := json.Unmarshal(content, &modules)
 	for module, images := range modules {
 		for image, value := range images {
-			values[module+"/"+image] = value
+			// Escaped, so that a/b with c and a with b/c stay two images.
+			values[url.PathEscape(module)+"/"+image] = value
 		}
 	}
 	return values, err
