@@ -48,7 +48,7 @@ func (b *Bundle) readTar(ctx context.Context, name string, room int) (volume, er
 		start, _ := stream.Seek(0, io.SeekCurrent)
 		file := &File{Volume: name, Path: entryPath(header.Name), Size: header.Size}
 		switch target := byPath[entryPath(header.Linkname)]; {
-		case header.Typeflag == tar.TypeGNUSparse || header.PAXRecords["GNU.sparse.major"] != "":
+		case header.Typeflag == tar.TypeGNUSparse || header.PAXRecords["GNU.sparse.major"] != "" || header.PAXRecords["GNU.sparse.map"] != "":
 			return v, fmt.Errorf("%s is stored as a sparse file: make the tar again without --sparse", file)
 		case header.Typeflag == tar.TypeLink && target != nil:
 			file.Size, file.open, end = target.Size, target.open, start
