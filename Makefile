@@ -9,7 +9,7 @@ WHICH := go run ./tests/tools/which
 # The packages that have tests under a build tag.
 tagged = $(sort $(dir $(shell grep -rlE '^//go:build .*\b$(1)\b' --include='*_test.go' --exclude-dir='.?*' .)))
 
-.PHONY: build images install dist run test test-unit test-race test-integration test-cluster bench generate check-generated lint clean
+.PHONY: build images install dist run test test-unit test-race test-integration test-cluster fuzz bench generate check-generated lint clean
 .NOTPARALLEL:
 
 build:
@@ -54,6 +54,14 @@ test-integration: build
 
 test-cluster: build
 	go test -tags cluster -count=1 -timeout 30m -p 1 $(call tagged,cluster)
+
+# go test fuzzes one function at a time. It saves a failing input in the package's testdata, as a test to commit.
+FUZZTIME ?= 30s
+fuzz:
+	@grep -rEo '^func Fuzz\w+' --include='*_test.go' --exclude-dir='.?*' . | sort | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime '$(FUZZTIME)' -fuzzminimizetime 100x $(FUZZFLAGS) "$${file%/*}" || exit; \
+	done
 
 # BENCH picks rows by a regular expression.
 BENCH ?= .
