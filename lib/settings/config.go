@@ -79,21 +79,20 @@ func cleanStorage(storage *v1alpha1.StorageConfig, upstream *v1alpha1.Upstream) 
 func cleanImage(typed string, upstream *v1alpha1.Upstream) (string, error) {
 	image := address.Trim(typed)
 	ref, err := imageset.ParseRef(image)
-	if err == nil {
-		// The canonical form is parsed again later, so it is the one that must pass.
-		image = ref.String()
-	}
 	// The full name would stop making sense when the upstream is changed or removed.
 	prefixes := []string{platform.InClusterAddress}
 	if upstream != nil {
 		prefixes = append(prefixes, upstream.Host+upstream.Path)
 	}
 	for _, prefix := range prefixes {
-		if rest, full := strings.CutPrefix(image, prefix); full && strings.IndexAny(rest, "/:@") == 0 {
-			return "", fmt.Errorf("images are named below the upstream's path: write %.200q", strings.TrimPrefix(rest, "/"))
+		// The canonical form is parsed again later, so it must pass too.
+		for _, form := range []string{image, ref.String()} {
+			if rest, full := strings.CutPrefix(form, prefix); full && strings.IndexAny(rest, "/:@") == 0 {
+				return "", fmt.Errorf("images are named below the upstream's path: write %.200q", strings.TrimPrefix(rest, "/"))
+			}
 		}
 	}
-	return image, err
+	return ref.String(), err
 }
 
 func cleanSize(typed string) (string, error) {

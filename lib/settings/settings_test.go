@@ -93,3 +93,8 @@ func TestNoSettingsMeansUnmanaged(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, "Unmanaged", parsed.Config().Mode)
 }
+
+func TestAFullNameIsRefusedEvenIfItsPortReadsAsATag(t *testing.T) {
+	_, err := parse(t, "mode: Managed\nprimary: {upstream: {host: 'r:5000'}}\nstorage: {source: {images: ['r:5000@sha256:"+strings.Repeat("0f", 32)+"']}}")
+	require.ErrorContains(t, err, "below the upstream's path")
+}
