@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [integration, cluster, bench]
+  build-tags: [integration, cluster, chaos, bench]
 
 linters:
   default: none

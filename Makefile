@@ -3,13 +3,13 @@ export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 
 PROGRAMS := $(notdir $(wildcard images/*))
-TAGS := integration,cluster,bench
+TAGS := integration,cluster,chaos,bench
 # Prints the path of a program, after fetching or building it.
 WHICH := go run ./tests/tools/which
 # The packages that have tests under a build tag.
 tagged = $(sort $(dir $(shell grep -rlE '^//go:build .*\b$(1)\b' --include='*_test.go' --exclude-dir='.?*' .)))
 
-.PHONY: build images install dist run test test-unit test-race test-integration test-cluster fuzz bench generate check-generated lint clean
+.PHONY: build images install dist run test test-unit test-race test-integration test-cluster chaos fuzz bench generate check-generated lint clean
 .NOTPARALLEL:
 
 build:
@@ -62,6 +62,14 @@ fuzz:
 		echo "$$name in $${file%/*}"; \
 		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime '$(FUZZTIME)' -fuzzminimizetime 100x $(FUZZFLAGS) "$${file%/*}" || exit; \
 	done
+
+# SEED picks the schedule and FAULTS its length. ONLY and SKIP pick among its faults by regular expressions.
+SEED ?= 1
+FAULTS ?= 19
+ONLY ?= .
+chaos: build
+	CHAOS_SEED='$(SEED)' CHAOS_FAULTS='$(FAULTS)' go test -tags cluster,chaos -count=1 -timeout 0 -v \
+		-run '^TestChaos$$/($(ONLY))' $(if $(SKIP),-skip '^TestChaos$$/($(SKIP))') ./tests/cluster
 
 # BENCH picks rows by a regular expression.
 BENCH ?= .

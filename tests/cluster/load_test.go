@@ -150,6 +150,11 @@ func (l *load) run(node *cluster.Node, startsPods bool) {
 // round returns when every loop has done a whole round that began after the call, and fails if any round did.
 func (l *load) round(t *testing.T) {
 	t.Helper()
+	l.rush()
+	require.NoError(t, l.failure())
+}
+
+func (l *load) rush() {
 	var loops sync.WaitGroup
 	for _, o := range l.loops {
 		loops.Go(func() {
@@ -159,7 +164,6 @@ func (l *load) round(t *testing.T) {
 		})
 	}
 	loops.Wait()
-	require.NoError(t, l.failure())
 }
 
 func (l *load) failure() error {

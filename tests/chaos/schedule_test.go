@@ -1,0 +1,33 @@
+package chaos
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestScheduleDependsOnTheSeedAlone(t *testing.T) {
+	for seed := range uint64(50) {
+		long := Schedule(seed, 200)
+		require.Len(t, long, 200)
+		require.Equal(t, long[:30], Schedule(seed, 30), "a shorter run replays the start of a longer one")
+		require.NotEqual(t, long, Schedule(seed+1, 200))
+	}
+}
+
+func TestEveryKindComesBeforeAnyRepeats(t *testing.T) {
+	for seed := range uint64(50) {
+		for deal := range slices.Chunk(Schedule(seed, 3*len(Kinds())), len(Kinds())) {
+			var kinds []Kind
+			for _, fault := range deal {
+				kinds = append(kinds, fault.Kind)
+				require.Positive(t, fault.Hold)
+				if fault.Node == Worker {
+					require.Contains(t, []Kind{KillAgent, KillInstaller, FreezeAgent, FreezeInstaller, PowerOff}, fault.Kind)
+				}
+			}
+			require.ElementsMatch(t, Kinds(), kinds)
+		}
+	}
+}
