@@ -94,7 +94,7 @@ func (s *Store) OpenBlob(repository string, dgst digest.Digest) (Blob, error) {
 }
 
 func (s *Store) openStored(dgst digest.Digest, size int64) (Blob, error) {
-	if size <= smallBlob {
+	if size <= SmallBlob {
 		body, err := s.readSmall(dgst, size)
 		if err != nil {
 			return nil, err

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// smallBlob is the largest blob that is served from memory.
-	smallBlob = 32 << 10
+	// SmallBlob is the largest blob that is served from memory.
+	SmallBlob = 32 << 10
 	// The bounds of that memory.
 	smallBytes   = 12 << 20
 	smallEntries = 16 << 10
