@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -59,42 +58,6 @@ func New(s *store.Store, opts Options) *Cache {
 
 // Stats returns the counters.
 func (c *Cache) Stats() Stats { return Stats{Hits: c.hits.Load(), Misses: c.misses.Load()} }
-
-// BlobSize answers a HEAD, without fetching the blob. The size is -1 if a source does not tell it.
-func (c *Cache) BlobSize(ctx context.Context, reach Reach, repository string, dgst digest.Digest) (int64, error) {
-	size, err := c.store.BlobSize(repository, dgst)
-	if !errors.Is(err, store.ErrNotFound) {
-		return size, err
-	}
-	route := c.route(reach, repository).withPeers()
-	if len(route.hops) == 0 {
-		return 0, err
-	}
-	// Blob would serve it from whichever repository holds it.
-	if size, err := c.store.SizeAnywhere(dgst); err == nil {
-		return size, nil
-	}
-	return ask(ctx, route, func(ctx context.Context, h hop) (int64, error) {
-		return h.source.StatBlob(ctx, h.repository, dgst)
-	})
-}
-
-// Blob opens a blob, which must be closed.
-func (c *Cache) Blob(ctx context.Context, reach Reach, repository string, dgst digest.Digest) (store.Blob, error) {
-	blob, err := c.store.OpenBlob(repository, dgst)
-	if !errors.Is(err, store.ErrNotFound) {
-		c.hits.Add(1)
-		return blob, err
-	}
-	route := c.route(reach, repository).withPeers()
-	if len(route.hops) == 0 {
-		return nil, err
-	}
-	c.misses.Add(1)
-	return c.store.Pull(ctx, repository, dgst, func(ctx context.Context) (io.ReadCloser, int64, error) {
-		return openBlob(ctx, route, dgst)
-	})
-}
 
 // Tags lists a repository's tags, sorted: the store's and its source's together, or the store's
 // alone while the source is down.

@@ -1,10 +1,13 @@
 package cache_test
 
 import (
+	"bytes"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -128,5 +131,33 @@ func TestPeerThatMissedADeletionDoesNotUndoIt(t *testing.T) {
 	for _, reference := range []string{"v1", string(img.Digest)} {
 		_, err := nodes[0].client.Manifest(t.Context(), "", reference)
 		assert.ErrorIs(t, err, upstream.ErrNotFound, reference)
+	}
+}
+
+func TestDamageOnOneDiskFailsNoPull(t *testing.T) {
+	layer := storetest.Bytes("layer", mib)
+	for name, damage := range map[string]func(t *testing.T, path string){
+		"first piece": func(t *testing.T, path string) { storetest.FlipBit(t, path, digest.FromBytes(layer), 0) },
+		"last piece":  func(t *testing.T, path string) { storetest.FlipBit(t, path, digest.FromBytes(layer), mib-1) },
+	} {
+		for damaged := range 2 {
+			t.Run(fmt.Sprint(name, " on replica ", damaged), func(t *testing.T) {
+				nodes, img := cluster(t, nil, nil), storetest.New("a", layer)
+				for _, n := range nodes {
+					img.Push(t, n.Store, repo, "v1")
+				}
+				n := nodes[damaged]
+				damage(t, n.Path)
+
+				// Not through a client, which would hide a broken reply by resuming it.
+				blob, err := n.Cache.Blob(t.Context(), cache.Anywhere, repo, img.Layer())
+				require.NoError(t, err)
+				defer blob.Close()
+				var got bytes.Buffer
+				require.NoError(t, blob.CopyTo(t.Context(), &got, 5, -1))
+				assert.True(t, bytes.Equal(layer[5:], got.Bytes()))
+				assert.NoError(t, img.Read(t.Context(), n.Store, repo, "v1"), "the good copy was kept")
+			})
+		}
 	}
 }

@@ -91,7 +91,6 @@ func (x *exchange) describeBlob(size int64) error {
 }
 
 func (x *exchange) sendBlob() error {
-	x.checkIfRepeated()
 	blob, err := x.opts.Cache.Blob(x.r.Context(), x.reach, x.repository, x.req.Digest)
 	if err != nil {
 		return err
@@ -112,10 +111,6 @@ func (x *exchange) sendBlob() error {
 		x.set("Content-Range", oci.ContentRange(offset, body.length, size))
 	}
 	x.blobHeaders(body.length)
-	// Before the copy, since the client may be back as soon as it has the last byte.
-	if size > store.SmallBlob && offset+body.length == size {
-		x.repeats.sent.Add(x.delivery(), x.opts.Now())
-	}
 	if err := blob.CopyTo(x.r.Context(), body, offset, body.length); err != nil {
 		delete(x.w.Header(), "Content-Range")
 		return err

@@ -94,7 +94,6 @@ type Server struct {
 	buffers connBuffers
 	// failures keeps an outage of the upstream from flooding the log. Observe hears of them all.
 	failures rate.Sometimes
-	repeats  *repeats
 
 	configuring sync.Mutex
 	settings    atomic.Pointer[settings]
@@ -114,7 +113,7 @@ func New(opts Options) *Server {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	s := &Server{opts: opts, buffers: newConnBuffers(), repeats: newRepeats(), failures: rate.Sometimes{First: 20, Interval: time.Second}}
+	s := &Server{opts: opts, buffers: newConnBuffers(), failures: rate.Sometimes{First: 20, Interval: time.Second}}
 	s.settings.Store(&settings{})
 	return s
 }

@@ -30,7 +30,11 @@ type index struct {
 	problems  []string
 }
 
-type blob struct{ size int64 }
+type blob struct {
+	size int64
+	// checksums is nil for a small blob, and for one that was adopted and not verified yet.
+	checksums checksums
+}
 
 type repository struct {
 	layers    map[digest.Digest]struct{}
@@ -140,6 +144,10 @@ func (x *index) apply(e entry) {
 		x.see(e.Tag.Stamp)
 	case e.Checked != "":
 		x.checked[e.Checked] = e.At
+	case e.Blob != "":
+		if b, held := x.blobs[e.Blob]; held && e.Checksums.describe(b.size) {
+			x.blobs[e.Blob] = blob{size: b.size, checksums: e.Checksums}
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"hash"
 	"io"
@@ -24,7 +23,7 @@ const writebackStep = 8 << 20
 type staged struct {
 	store *Store
 	file  *os.File
-	hash  hash.Hash
+	sums  *summer
 	// size is written, promised is granted by the account, and flushed is handed to the disk.
 	size, promised, flushed int64
 	// placed says that the file has moved into the tree.
@@ -46,7 +45,7 @@ func (s *Store) stage() (*staged, error) {
 	if err != nil {
 		return nil, s.space.explain(err)
 	}
-	return &staged{store: s, file: file, hash: sha256.New()}, nil
+	return &staged{store: s, file: file, sums: newSummer()}, nil
 }
 
 // expect obtains room for n more bytes, so that a blob of known size is refused before it is sent.
@@ -69,7 +68,7 @@ func (b *staged) write(ctx context.Context, p []byte) error {
 	if _, err := b.file.Write(p); err != nil {
 		return b.store.space.explain(err)
 	}
-	b.hash.Write(p)
+	b.sums.add(p)
 	b.size += int64(len(p))
 	b.store.space.adjust(0, -int64(len(p)))
 	if b.size-b.flushed >= writebackStep {
@@ -87,7 +86,7 @@ func (b *staged) settle() {
 }
 
 // verify returns an error unless the bytes so far are the named blob.
-func (b *staged) verify(dgst digest.Digest) error { return checkSum(b.hash, dgst) }
+func (b *staged) verify(dgst digest.Digest) error { return checkSum(b.sums.whole, dgst) }
 
 func checkSum(sum hash.Hash, want digest.Digest) error {
 	if got := digest.NewDigest(digest.SHA256, sum); got != want {
@@ -123,6 +122,7 @@ func (b *staged) place(dgst digest.Digest, change func(func() error) error, adop
 	return change(func() error {
 		s.update(func() { s.index.addBlob(dgst, b.size) })
 		unlock()
+		s.keepChecksums(dgst, b.sums.checksums())
 		s.measure()
 		s.space.accepted(b.size)
 		b.release()

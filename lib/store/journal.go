@@ -26,7 +26,7 @@ const (
 	journalHeadroom = 1 << 20
 )
 
-// entry is one line of the journal. It has one of Format, Manifest, Tag and Checked.
+// entry is one line of the journal. It has one of Format, Manifest, Tag, Checked and Blob.
 type entry struct {
 	// The first line.
 	Format int    `json:"format,omitempty"`
@@ -44,6 +44,9 @@ type entry struct {
 	Checked digest.Digest `json:"checked,omitempty"`
 	// At is the time of that check, or of Manifest's last use.
 	At time.Time `json:"at,omitzero"`
+	// Blob is what Checksums belong to.
+	Blob      digest.Digest `json:"blob,omitempty"`
+	Checksums checksums     `json:"checksums,omitempty"`
 
 	content *manifest.Manifest
 }
@@ -55,7 +58,7 @@ func (e entry) valid() bool {
 	case e.Tag != nil:
 		return oci.ValidRepository(e.Repository) && oci.ValidTag(e.Tag.Name) && (e.Tag.Removed || checkDigest(e.Tag.Digest) == nil)
 	}
-	return e.Format != 0 || e.Checked != ""
+	return e.Format != 0 || e.Checked != "" || e.Blob != ""
 }
 
 // journal is a file of entries, one JSON object a line.

@@ -38,8 +38,12 @@ func (s *Store) load() error {
 		unfinished: map[string][]digest.Digest{},
 	}
 	x := l.index
+	// Blobs come first, since the journal's checksums are kept only for those that are there.
+	if err := l.scanBlobs(); err != nil {
+		return err
+	}
 	unreadable, err := s.journal.replay(l.replay)
-	if err := errors.Join(err, l.scanBlobs(), l.scanRepositories("")); err != nil {
+	if err := errors.Join(err, l.scanRepositories("")); err != nil {
 		return err
 	}
 	if unreadable > 0 {

@@ -115,6 +115,14 @@ func (b *arrivingBlob) CopyTo(ctx context.Context, w io.Writer, offset, length i
 	}
 }
 
+func copyRange(buffers *readBuffers, w io.Writer, file *os.File, offset, length int64) error {
+	n, err := buffers.Copy(w, io.NewSectionReader(file, offset, length))
+	if err == nil && n < length {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
 func rangeEnd(offset, length, size int64) int64 {
 	switch {
 	case length >= 0:

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
 
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
@@ -50,8 +49,8 @@ type Blob interface {
 	// Size returns the length, or -1 if the blob is arriving from a source that did not state one.
 	Size() int64
 	// CopyTo writes length bytes from offset on, or with a length of -1 all that follow. For a blob
-	// that is arriving it withholds the last of them until the whole matches its digest. It may be
-	// called once.
+	// that is arriving it withholds the last of them until the whole matches its digest. A stored
+	// blob stops before a damaged piece, with ErrUnreadable. It may be called once.
 	CopyTo(ctx context.Context, w io.Writer, offset, length int64) error
 	Close()
 }
@@ -105,10 +104,18 @@ func (s *Store) openStored(dgst digest.Digest, size int64) (Blob, error) {
 	if err != nil {
 		return nil, s.suspect(dgst, err)
 	}
-	return &fileBlob{file: file, size: size, buffers: &s.reading}, nil
+	sums, err := s.checksumsOf(dgst)
+	if err != nil {
+		closeRead(file)
+		return nil, err
+	}
+	if !sums.describe(size) {
+		sums = nil
+	}
+	return &fileBlob{store: s, digest: dgst, pieces: pieceReader{file: file, size: size, checksums: sums}}, nil
 }
 
-// Reader opens a stored blob of the repository as a plain stream.
+// Reader opens a stored blob of the repository as a plain stream, which is checked for its size only.
 func (s *Store) Reader(repository string, dgst digest.Digest) (io.ReadCloser, error) {
 	size, err := s.BlobSize(repository, dgst)
 	if err != nil {
@@ -184,53 +191,41 @@ func (b memoryBlob) CopyTo(_ context.Context, w io.Writer, offset, length int64)
 }
 
 type fileBlob struct {
-	file    *os.File
-	size    int64
-	buffers *readBuffers
+	store  *Store
+	digest digest.Digest
+	pieces pieceReader
 }
 
-func (b *fileBlob) Size() int64 { return b.size }
+func (b *fileBlob) Size() int64 { return b.pieces.size }
 
-func (b *fileBlob) Close() { closeRead(b.file) }
+func (b *fileBlob) Close() { closeRead(b.pieces.file) }
 
 func (b *fileBlob) CopyTo(_ context.Context, w io.Writer, offset, length int64) error {
-	if length < 0 {
-		length = b.size - offset
+	b.pieces.position = offset
+	rest := io.Reader(&b.pieces)
+	if length >= 0 && offset+length < b.Size() {
+		// Not io.LimitReader, which would leave a short range only as short a buffer to check its piece with.
+		rest = &cutReader{Reader: rest, left: length}
 	}
-	return copyRange(b.buffers, w, b.file, offset, length)
-}
-
-// Large buffers save system calls, but a slow client holds one for long. Only so many readers get one.
-const (
-	wideReaders = 16
-	// NarrowBuffer is the size of the writes that the others make.
-	NarrowBuffer = 32 << 10
-)
-
-type readBuffers struct {
-	wide, narrow oci.Buffers
-	readers      atomic.Int32
-}
-
-// pool returns the pool that one reader takes its buffer from, until it calls done.
-func (b *readBuffers) pool() (pool *oci.Buffers, done func()) {
-	if b.readers.Add(1) > wideReaders {
-		b.readers.Add(-1)
-		return &b.narrow, func() {}
-	}
-	return &b.wide, func() { b.readers.Add(-1) }
-}
-
-func (b *readBuffers) Copy(w io.Writer, r io.Reader) (int64, error) {
-	pool, done := b.pool()
-	defer done()
-	return pool.Copy(w, r)
-}
-
-func copyRange(buffers *readBuffers, w io.Writer, file *os.File, offset, length int64) error {
-	n, err := buffers.Copy(w, io.NewSectionReader(file, offset, length))
-	if err == nil && n < length {
-		return errors.Join(ErrDamaged, io.ErrUnexpectedEOF)
+	_, err := b.store.reading.Copy(w, rest)
+	if errors.Is(err, ErrDamaged) || errors.Is(err, unix.EIO) {
+		return fmt.Errorf("%w: %w", ErrUnreadable, b.store.suspect(b.digest, err))
 	}
 	return err
+}
+
+// cutReader ends a stream after so many bytes, and drops what a read brought beyond them.
+type cutReader struct {
+	io.Reader
+	left int64
+}
+
+func (r *cutReader) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		return 0, io.EOF
+	}
+	n, err := r.Reader.Read(p)
+	n = int(min(int64(n), r.left))
+	r.left -= int64(n)
+	return n, err
 }

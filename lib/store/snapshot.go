@@ -51,6 +51,11 @@ func (x *index) entries(yield func(entry) bool) {
 			emit(entry{Repository: name, Tag: &tag})
 		}
 	}
+	for dgst, b := range x.blobs {
+		if b.checksums != nil {
+			emit(entry{Blob: dgst, Checksums: b.checksums})
+		}
+	}
 	for dgst, at := range x.checked {
 		emit(entry{Checked: dgst, At: at})
 	}

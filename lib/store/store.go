@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/sys/unix"
 
 	"example.com/registry/lib/oci"
@@ -68,6 +69,7 @@ type Store struct {
 	space      *space
 	uploads    uploadTable
 	flights    flightTable
+	examining  singleflight.Group
 	lastPush   atomic.Int64
 	endedPush  atomic.Int64
 	stagedSeq  atomic.Uint64

@@ -1,14 +1,15 @@
 package store
 
 import (
+	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/sys/unix"
 
 	"example.com/registry/lib/manifest"
@@ -17,6 +18,10 @@ import (
 // ErrDamaged says that a stored blob did not match its digest. It has been set aside, so it also
 // counts as ErrNotFound.
 var ErrDamaged = fmt.Errorf("damaged, so %w", ErrNotFound)
+
+// ErrUnreadable says that a stored blob could not be read to its end. What was read before is sound,
+// and the blob has been examined, so opening it again gives a good copy or a miss.
+var ErrUnreadable = errors.New("the stored copy is unreadable")
 
 // Pace slows a transfer down. It is called after each read, with a size of at most
 // oci.DefaultBufferSize. (*rate.Limiter).WaitN is one.
@@ -44,10 +49,15 @@ func (s *Store) Whole(repository string, dgst digest.Digest) error {
 	return nil
 }
 
-func (s *Store) heldSize(dgst digest.Digest) (int64, bool) {
+func (s *Store) held(dgst digest.Digest) (blob, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	b, held := s.index.blobs[dgst]
+	return b, held
+}
+
+func (s *Store) heldSize(dgst digest.Digest) (int64, bool) {
+	b, held := s.held(dgst)
 	return b.size, held
 }
 
@@ -95,11 +105,16 @@ func (s *Store) suspect(dgst digest.Digest, cause error) error {
 	if !absent(cause) && !errors.Is(cause, ErrDamaged) && !errors.Is(cause, unix.EIO) {
 		return cause
 	}
-	if err := s.Verify(context.Background(), dgst, nil); err != nil {
-		return err
+	if result := <-s.examine(dgst); result.Err != nil {
+		return result.Err
 	}
 	// A good copy has just replaced it, but what the caller knew of it may be out of date.
 	return ErrNotFound
+}
+
+// examine verifies a blob once for all the readers who doubt it, and goes on when they have left.
+func (s *Store) examine(dgst digest.Digest) <-chan singleflight.Result {
+	return s.examining.DoChan(string(dgst), func() (any, error) { return nil, s.Verify(context.Background(), dgst, nil) })
 }
 
 // Verify reads a blob and compares it with its digest. A damaged blob is set aside (ErrDamaged) and
@@ -118,12 +133,11 @@ func (s *Store) Verify(ctx context.Context, dgst digest.Digest, pace Pace) error
 	defer closeRead(file)
 	buffer := s.buffers.Get()
 	defer s.buffers.Put(buffer)
-	sum, size := sha256.New(), int64(0)
+	sums := newSummer()
 	for err == nil {
 		var n int
 		n, err = file.Read(*buffer)
-		sum.Write((*buffer)[:n])
-		size += int64(n)
+		sums.add((*buffer)[:n])
 		if err == nil && pace != nil {
 			err = pace(ctx, n)
 		}
@@ -132,8 +146,8 @@ func (s *Store) Verify(ctx context.Context, dgst digest.Digest, pace Pace) error
 		}
 	}
 	switch {
-	case errors.Is(err, io.EOF) && checkSum(sum, dgst) == nil:
-		s.correctSize(dgst, size)
+	case errors.Is(err, io.EOF) && checkSum(sums.whole, dgst) == nil:
+		s.learn(dgst, blob{size: sums.size, checksums: sums.checksums()})
 		return nil
 	case errors.Is(err, io.EOF) || errors.Is(err, unix.EIO):
 		return errors.Join(ErrDamaged, s.setAside(dgst, file))
@@ -141,17 +155,23 @@ func (s *Store) Verify(ctx context.Context, dgst digest.Digest, pace Pace) error
 	return err
 }
 
-// correctSize is for a damaged file that somebody has restored by hand.
-func (s *Store) correctSize(dgst digest.Digest, size int64) {
-	if known, _ := s.heldSize(dgst); known == size {
+// learn corrects the index by a blob that has just matched its digest: one that was adopted, or that
+// somebody has restored by hand.
+func (s *Store) learn(dgst digest.Digest, sound blob) {
+	if known, _ := s.held(dgst); known.size == sound.size && bytes.Equal(known.checksums, sound.checksums) {
 		return
 	}
 	s.write.Lock()
 	defer s.write.Unlock()
-	if s.index.holds(dgst) {
-		s.update(func() { s.index.addBlob(dgst, size) })
+	known, held := s.index.blobs[dgst]
+	if !held {
+		return
+	}
+	if known.size != sound.size {
+		s.update(func() { s.index.addBlob(dgst, sound.size) })
 		s.measure()
 	}
+	s.keepChecksums(dgst, sound.checksums)
 }
 
 // setAside takes a blob out of the index and its file out of the tree, unless the tree no longer

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -57,6 +58,19 @@ func Tree(path string) string { return filepath.Join(path, "local_data/docker/re
 // BlobFile returns the file that holds a blob under a store path.
 func BlobFile(path string, dgst digest.Digest) string {
 	return filepath.Join(Tree(path), "blobs/sha256", dgst.Encoded()[:2], dgst.Encoded(), "data")
+}
+
+// FlipBit damages a stored blob as a disk would, leaving its size and time of change as they were.
+func FlipBit(t testing.TB, path string, dgst digest.Digest, offset int64) {
+	t.Helper()
+	name := BlobFile(path, dgst)
+	info, err := os.Stat(name)
+	require.NoError(t, err)
+	content, err := os.ReadFile(name)
+	require.NoError(t, err)
+	content[offset] ^= 1
+	require.NoError(t, os.WriteFile(name, content, info.Mode()))
+	require.NoError(t, os.Chtimes(name, time.Time{}, info.ModTime()))
 }
 
 // Bytes returns size bytes that depend on the seed.
