@@ -41,12 +41,17 @@ run:
 
 test: test-unit test-race test-integration test-cluster
 
+# A store's directories and syncs cost ten times more on a disk, so the untagged tests keep their files in memory
+# where it has 4 GiB of room. The tagged tests use the disk.
+SCRATCH ?= $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 4 * 2^20 { print "/dev/shm" }')
+test-unit test-race: export TMPDIR := $(or $(SCRATCH),$(TMPDIR),/tmp)
+
 test-unit:
-	go test ./...
+	go test -parallel 8 ./...
 
 # Every library that links nothing of Kubernetes, which includes all that serve bytes. Needs a C compiler.
 test-race:
-	CGO_ENABLED=1 go test -race $$(go list -f '{{.ImportPath}} {{.Deps}}' ./lib/... | grep -v '[ []k8s.io/' | cut -d' ' -f1)
+	CGO_ENABLED=1 go test -race -parallel 8 $$(go list -f '{{.ImportPath}} {{.Deps}}' ./lib/... | grep -v '[ []k8s.io/' | cut -d' ' -f1)
 
 # -count=1: go test cannot see a change to the programs that these tests start.
 test-integration: build

@@ -18,83 +18,86 @@ import (
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/store"
-	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/process"
-	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
+	"example.com/registry/tests/virtual"
 )
 
 func TestMissingImageIsNamedAndStopsNoOther(t *testing.T) {
 	t.Parallel()
 	for name, status := range map[string]int{"not found": http.StatusNotFound, "server error": http.StatusInternalServerError, "denied": http.StatusForbidden} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			up := newRegistry(t)
-			release, images := up.release(t, "v1.0.0", 40)
-			up.refuse(string(images[3].Layer()), status)
-			f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up))
-			report := f.await(failing)
-			assert.ErrorContains(t, report.Err, "@"+string(images[3].Digest))
-			assert.Equal(t, []imageset.Ref{{Digest: images[3].Digest}}, report.Missing)
-			assert.False(t, report.Full)
-			assert.Equal(t, 40, report.Verified)
+			virtual.Run(t, func(t *testing.T) {
+				up := newRegistry(t)
+				release, images := up.release(t, "v1.0.0", 40)
+				up.Refuse(string(images[3].Layer()), status)
+				f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(up))
+				report := f.await(failing)
+				assert.ErrorContains(t, report.Err, "@"+string(images[3].Digest))
+				assert.Equal(t, []imageset.Ref{{Digest: images[3].Digest}}, report.Missing)
+				assert.False(t, report.Full)
+				assert.Equal(t, 40, report.Verified)
 
-			up.setFault(nil)
-			up.asked("")
-			assert.NoError(t, f.await(full).Err)
-			assert.Len(t, up.asked("/blobs/"), 1)
+				up.SetFault(nil)
+				up.Asked("")
+				assert.NoError(t, f.await(full).Err)
+				assert.Len(t, up.Asked("/blobs/"), 1)
+			})
 		})
 	}
 }
 
 func TestRateLimitOnlyDelays(t *testing.T) {
-	t.Parallel()
-	up := newRegistry(t)
-	release, _ := up.release(t, "v1.0.0", 20)
-	var limited atomic.Int32
-	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.URL.Path, "/manifests/sha256:") || limited.Add(1) > 30 {
-			return false
-		}
-		w.WriteHeader(http.StatusTooManyRequests)
-		return true
+	virtual.Run(t, func(t *testing.T) {
+		up := newRegistry(t)
+		release, _ := up.release(t, "v1.0.0", 20)
+		var limited atomic.Int32
+		up.SetFault(func(w http.ResponseWriter, r *http.Request) bool {
+			if !strings.Contains(r.URL.Path, "/manifests/sha256:") || limited.Add(1) > 30 {
+				return false
+			}
+			w.WriteHeader(http.StatusTooManyRequests)
+			return true
+		})
+		f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(up))
+		assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
 	})
-	f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up))
-	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
 }
 
 func TestMirrorStandsInForWrongBytes(t *testing.T) {
-	t.Parallel()
-	up, mirror := newRegistry(t), newRegistry(t)
-	release, images := up.release(t, "v1.0.0", 1)
-	mirror.release(t, "v1.0.0", 1)
-	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.URL.Path, string(images[0].Layer())) {
-			return false
-		}
-		_, _ = w.Write(storetest.Bytes("wrong", 1000))
-		return true
+	virtual.Run(t, func(t *testing.T) {
+		up, mirror := newRegistry(t), newRegistry(t)
+		release, images := up.release(t, "v1.0.0", 1)
+		mirror.release(t, "v1.0.0", 1)
+		up.SetFault(func(w http.ResponseWriter, r *http.Request) bool {
+			if !strings.Contains(r.URL.Path, string(images[0].Layer())) {
+				return false
+			}
+			_, _ = w.Write(storetest.Bytes("wrong", 1000))
+			return true
+		})
+		f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(up, mirror))
+		assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
+		assert.NoError(t, images[0].Read(t.Context(), f.store, Stored(""), ""))
 	})
-	f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(t, up, mirror))
-	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
-	assert.NoError(t, images[0].Read(t.Context(), f.store, Stored(""), ""))
 }
 
 func TestLayerArrivesOverConnectionsThatKeepBreaking(t *testing.T) {
-	t.Parallel()
-	up, layer := newRegistry(t), storetest.Bytes("large", 1<<20)
-	image := storetest.New("large", layer).Push(t, up.Store, Stored("app"), "v1")
-	up.setFault(func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.Contains(r.URL.Path, string(image.Layer())) {
-			return false
-		}
-		http.ServeContent(&breakingWriter{ResponseWriter: w, left: 100 << 10}, r, "", time.Time{}, bytes.NewReader(layer))
-		return true
+	virtual.Run(t, func(t *testing.T) {
+		up, layer := newRegistry(t), storetest.Bytes("large", 1<<20)
+		image := storetest.New("large", layer).Push(t, up.Store, Stored("app"), "v1")
+		up.SetFault(func(w http.ResponseWriter, r *http.Request) bool {
+			if !strings.Contains(r.URL.Path, string(image.Layer())) {
+				return false
+			}
+			http.ServeContent(&breakingWriter{ResponseWriter: w, left: 100 << 10}, r, "", time.Time{}, bytes.NewReader(layer))
+			return true
+		})
+		f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(up))
+		assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
+		assert.NoError(t, image.Read(t.Context(), f.store, Stored("app"), "v1"))
+		assert.Len(t, up.Asked("GET /v2/system/deckhouse/app/blobs/"+string(image.Layer())), 11)
 	})
-	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
-	assert.NoError(t, f.await(func(r Report) bool { return r.Full || r.Err != nil }).Err)
-	assert.NoError(t, image.Read(t.Context(), f.store, Stored("app"), "v1"))
-	assert.Len(t, up.asked("GET /v2/system/deckhouse/app/blobs/"+string(image.Layer())), 11)
 }
 
 // breakingWriter ends a reply short of its stated length, which closes the connection.
@@ -112,81 +115,82 @@ func (w *breakingWriter) Write(p []byte) (int, error) {
 }
 
 func TestIndexWithAPlatformMissingIsNotWholeButPulls(t *testing.T) {
-	t.Parallel()
-	up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
-	index := storetest.Index(present, absent).Push(t, up.Store, Stored("app"), "v1")
-	up.refuse(string(absent.Digest), http.StatusNotFound)
-	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
-	assert.False(t, f.await(failing).Full)
-	held, err := f.store.Manifest(Stored("app"), "v1", "")
-	assert.NoError(t, err)
-	assert.Equal(t, index.Body, held.Body)
-	assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+	virtual.Run(t, func(t *testing.T) {
+		up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
+		index := storetest.Index(present, absent).Push(t, up.Store, Stored("app"), "v1")
+		up.Refuse(string(absent.Digest), http.StatusNotFound)
+		f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(up))
+		assert.False(t, f.await(failing).Full)
+		held, err := f.store.Manifest(Stored("app"), "v1", "")
+		assert.NoError(t, err)
+		assert.Equal(t, index.Body, held.Body)
+		assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+	})
 }
 
 func TestIndexesNestedTooDeepAreRefused(t *testing.T) {
-	t.Parallel()
-	up, nested := newRegistry(t), storetest.New("bottom")
-	for range 2 * manifest.MaxDepth {
-		nested = storetest.Index(nested)
-		_, err := up.Store.PutManifest(t.Context(), Stored("app"), "v1", nested.Body, store.PulledThrough)
-		assert.NoError(t, err)
-	}
-	f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(t, up))
-	assert.ErrorContains(t, f.await(failing).Err, "nested more than 8 deep")
+	virtual.Run(t, func(t *testing.T) {
+		up, nested := newRegistry(t), storetest.New("bottom")
+		for range 2 * manifest.MaxDepth {
+			nested = storetest.Index(nested)
+			_, err := up.Store.PutManifest(t.Context(), Stored("app"), "v1", nested.Body, store.PulledThrough)
+			assert.NoError(t, err)
+		}
+		f := run(t, store.Options{}, Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "v1"}}}, leading(up))
+		assert.ErrorContains(t, f.await(failing).Err, "nested more than 8 deep")
+	})
 }
 
 func TestLeaderMovesATagOnlyWhenTheUpstreamConfirmsIt(t *testing.T) {
-	t.Parallel()
-	up, leader := newRegistry(t), newRegistry(t)
-	leader.Cache.SetSources(cache.Sources{Upstream: replica.Group(t, up.endpoint)})
-	storetest.New("older").Copy(t, leader.Store, Stored("app"), "v1")
-	up.refuse("/", http.StatusServiceUnavailable)
-	client, err := upstream.New(leader.endpoint, upstream.Options{Header: cache.Forwarded.Header()})
-	require.NoError(t, err)
-	t.Cleanup(client.Close)
-	origin, tags := &Source{Registry: client, Leader: true}, []imageset.Ref{{Repository: "app", Tag: "v1"}}
-	f := run(t, store.Options{}, Plan{Set: "a"}, Sources{})
-	ours := storetest.New("newer").Copy(t, f.store, Stored("app"), "v1")
+	virtual.Run(t, func(t *testing.T) {
+		up, leader := newRegistry(t), newRegistry(t)
+		leader.Cache.SetSources(cache.Sources{Upstream: group(up)})
+		storetest.New("older").Copy(t, leader.Store, Stored("app"), "v1")
+		up.Refuse("/", http.StatusServiceUnavailable)
+		origin, tags := &Source{Registry: leader.Client(cache.Forwarded), Leader: true}, []imageset.Ref{{Repository: "app", Tag: "v1"}}
+		f := run(t, store.Options{}, Plan{Set: "a"}, Sources{})
+		ours := storetest.New("newer").Copy(t, f.store, Stored("app"), "v1")
 
-	require.True(t, f.refresh(t.Context(), tags, origin))
-	assert.NoError(t, ours.Read(t.Context(), f.store, Stored("app"), "v1"))
+		require.True(t, f.refresh(t.Context(), tags, origin))
+		assert.NoError(t, ours.Read(t.Context(), f.store, Stored("app"), "v1"))
 
-	newest := storetest.New("newest").Push(t, up.Store, Stored("app"), "v1")
-	up.setFault(nil)
-	leader.Cache.SetSources(cache.Sources{Upstream: replica.Group(t, up.endpoint)})
-	require.NoError(t, process.Poll(t.Context(), func(ctx context.Context) error {
-		f.refresh(ctx, tags, origin)
-		return newest.Read(ctx, f.store, Stored("app"), "v1")
-	}))
+		newest := storetest.New("newest").Push(t, up.Store, Stored("app"), "v1")
+		up.SetFault(nil)
+		leader.Cache.SetSources(cache.Sources{Upstream: group(up)})
+		require.NoError(t, process.Poll(t.Context(), func(ctx context.Context) error {
+			f.refresh(ctx, tags, origin)
+			return newest.Read(ctx, f.store, Stored("app"), "v1")
+		}))
+	})
 }
 
 func TestAbsentPlatformDoesNotExcuseOneThatFailed(t *testing.T) {
-	t.Parallel()
-	up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
-	storetest.Index(absent, present).Push(t, up.Store, Stored("app"), "v1")
-	without := func(failing string) func(http.ResponseWriter, *http.Request) bool {
-		return func(w http.ResponseWriter, r *http.Request) bool {
-			switch {
-			case strings.Contains(r.URL.Path, string(absent.Digest)):
-				w.WriteHeader(http.StatusNotFound)
-			case strings.Contains(r.URL.Path, failing):
-				w.WriteHeader(http.StatusServiceUnavailable)
-			default:
-				return false
+	virtual.Run(t, func(t *testing.T) {
+		up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
+		storetest.Index(absent, present).Push(t, up.Store, Stored("app"), "v1")
+		without := func(failing string) func(http.ResponseWriter, *http.Request) bool {
+			return func(w http.ResponseWriter, r *http.Request) bool {
+				switch {
+				case strings.Contains(r.URL.Path, string(absent.Digest)):
+					w.WriteHeader(http.StatusNotFound)
+				case strings.Contains(r.URL.Path, failing):
+					w.WriteHeader(http.StatusServiceUnavailable)
+				default:
+					return false
+				}
+				return true
 			}
-			return true
 		}
-	}
-	up.setFault(without(string(present.Layer())))
-	plan := Plan{Set: "a", InUse: []imageset.Ref{{Repository: "app", Tag: "v1"}}, InUseSet: "used", Leaving: true}
-	f := run(t, store.Options{}, plan, leading(t, up))
-	report := f.await(func(r Report) bool { return r.Err != nil || r.InUseSet != "" })
-	require.Empty(t, report.InUseSet, "the upstream has a platform that the store lacks")
+		up.SetFault(without(string(present.Layer())))
+		plan := Plan{Set: "a", InUse: []imageset.Ref{{Repository: "app", Tag: "v1"}}, InUseSet: "used", Leaving: true}
+		f := run(t, store.Options{}, plan, leading(up))
+		report := f.await(func(r Report) bool { return r.Err != nil || r.InUseSet != "" })
+		require.Empty(t, report.InUseSet, "the upstream has a platform that the store lacks")
 
-	up.setFault(without("nothing else"))
-	assert.Equal(t, plan.InUse, f.await(func(r Report) bool { return r.InUseSet != "" }).Unavailable)
-	assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+		up.SetFault(without("nothing else"))
+		assert.Equal(t, plan.InUse, f.await(func(r Report) bool { return r.InUseSet != "" }).Unavailable)
+		assert.NoError(t, present.Read(t.Context(), f.store, Stored("app"), ""))
+	})
 }
 
 // offering is the Holdings of peers that have one image under every name.
@@ -198,58 +202,60 @@ type offering struct {
 func (o offering) Holds(imageset.Ref) (digest.Digest, bool) { return o.digest, true }
 
 func TestPeerMovesATagBackOnlyIfItsImageCannotBeHad(t *testing.T) {
-	t.Parallel()
-	up, down, peer := newRegistry(t), newRegistry(t), newRegistry(t)
-	down.refuse("/", http.StatusForbidden)
-	older := storetest.New("older").Copy(t, peer.Store, Stored("app"), "v1")
-	newer := storetest.New("newer").Push(t, up.Store, Stored("app"), "v1")
-	for name, c := range map[string]struct {
-		sources Sources
-		want    digest.Digest
-	}{
-		"the upstream has it":         {leading(t, up), newer.Digest},
-		"a follower waits for it":     {Sources{}, newer.Digest},
-		"the upstream cannot give it": {leading(t, down), older.Digest},
-		"there is no upstream":        {Sources{AirGapped: true}, older.Digest},
-	} {
-		s, ref := storetest.Open(t, store.Options{Path: t.TempDir()}), imageset.Ref{Repository: "app", Tag: "v1"}
-		// A pull has moved the tag, and its layers have yet to come.
-		_, err := s.PutManifest(t.Context(), Stored("app"), "v1", newer.Body, store.PulledThrough)
-		require.NoError(t, err)
-		c.sources.Peers = leading(t, peer).Origin
-		l := newLedger(NewCopier(s, func(int64) {}), offering{digest: older.Digest}, nil)
-		require.True(t, l.copy(t.Context(), []imageset.Ref{ref}, c.sources, func() error { return nil }, func() {}))
-		assert.Equal(t, c.want, localDigest(s, ref), name)
-	}
+	virtual.Run(t, func(t *testing.T) {
+		up, down, peer := newRegistry(t), newRegistry(t), newRegistry(t)
+		down.Refuse("/", http.StatusForbidden)
+		older := storetest.New("older").Copy(t, peer.Store, Stored("app"), "v1")
+		newer := storetest.New("newer").Push(t, up.Store, Stored("app"), "v1")
+		for name, c := range map[string]struct {
+			sources Sources
+			want    digest.Digest
+		}{
+			"the upstream has it":         {leading(up), newer.Digest},
+			"a follower waits for it":     {Sources{}, newer.Digest},
+			"the upstream cannot give it": {leading(down), older.Digest},
+			"there is no upstream":        {Sources{AirGapped: true}, older.Digest},
+		} {
+			s, ref := storetest.Open(t, store.Options{Path: t.TempDir()}), imageset.Ref{Repository: "app", Tag: "v1"}
+			// A pull has moved the tag, and its layers have yet to come.
+			_, err := s.PutManifest(t.Context(), Stored("app"), "v1", newer.Body, store.PulledThrough)
+			require.NoError(t, err)
+			c.sources.Peers = leading(peer).Origin
+			l := newLedger(NewCopier(s, func(int64) {}), offering{digest: older.Digest}, nil)
+			require.True(t, l.copy(t.Context(), []imageset.Ref{ref}, c.sources, func() error { return nil }, func() {}))
+			assert.Equal(t, c.want, localDigest(s, ref), name)
+		}
+	})
 }
 
 func TestCatalogueThatWasNeverListedKeepsTheUpstream(t *testing.T) {
-	t.Parallel()
-	up, path := newRegistry(t), t.TempDir()
-	console := storetest.New("console").Push(t, up.Store, Stored("modules"), "console")
-	storetest.New("other").Push(t, up.Store, Stored("modules"), "other")
-	s := storetest.Open(t, store.Options{Path: path})
-	console.Copy(t, s, Stored("modules"), "console")
-	require.NoError(t, s.Close())
-	up.refuse("/tags/list", http.StatusBadGateway)
-	plan, sources := Plan{Set: "a", Catalogues: []string{"modules"}, InUseSet: "used", Leaving: true}, leading(t, up)
-	f := run(t, store.Options{Path: path}, plan, sources)
-	report := f.await(func(r Report) bool { return r.Err != nil || r.InUseSet != "" })
-	require.Empty(t, report.InUseSet, "the gate would open")
-	assert.ErrorContains(t, report.Err, "list the tags of modules")
-	assert.True(t, report.Full, "or the lease would go round for as long as the outage lasts")
+	virtual.Run(t, func(t *testing.T) {
+		up, path := newRegistry(t), t.TempDir()
+		console := storetest.New("console").Push(t, up.Store, Stored("modules"), "console")
+		storetest.New("other").Push(t, up.Store, Stored("modules"), "other")
+		s := storetest.Open(t, store.Options{Path: path})
+		console.Copy(t, s, Stored("modules"), "console")
+		require.NoError(t, s.Close())
+		up.Refuse("/tags/list", http.StatusBadGateway)
+		plan, sources := Plan{Set: "a", Catalogues: []string{"modules"}, InUseSet: "used", Leaving: true}, leading(up)
+		f := run(t, store.Options{Path: path}, plan, sources)
+		report := f.await(func(r Report) bool { return r.Err != nil || r.InUseSet != "" })
+		require.Empty(t, report.InUseSet, "the gate would open")
+		assert.ErrorContains(t, report.Err, "list the tags of modules")
+		assert.True(t, report.Full, "or the lease would go round for as long as the outage lasts")
 
-	up.setFault(nil)
-	plan.Set = "b"
-	f.Update(plan, sources)
-	assert.NoError(t, f.await(func(r Report) bool { return r.Full && r.Verified == 2 && r.InUseSet != "" }).Err)
+		up.SetFault(nil)
+		plan.Set = "b"
+		f.Update(plan, sources)
+		assert.NoError(t, f.await(func(r Report) bool { return r.Full && r.Verified == 2 && r.InUseSet != "" }).Err)
 
-	t.Log("an answer outlasts a later outage")
-	up.refuse("/tags/list", http.StatusBadGateway)
-	plan.Set = "c"
-	f.Update(plan, sources)
-	f.await(func(r Report) bool { return r.Set == "c" })
-	report = f.settle()
-	assert.NoError(t, report.Err)
-	assert.Equal(t, "used", report.InUseSet)
+		t.Log("an answer outlasts a later outage")
+		up.Refuse("/tags/list", http.StatusBadGateway)
+		plan.Set = "c"
+		f.Update(plan, sources)
+		f.await(func(r Report) bool { return r.Set == "c" })
+		report = f.settle()
+		assert.NoError(t, report.Err)
+		assert.Equal(t, "used", report.InUseSet)
+	})
 }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,8 +12,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/require"
 
+	"example.com/registry/lib/cache"
 	"example.com/registry/lib/imageset"
-	"example.com/registry/lib/serve"
 	"example.com/registry/lib/store"
 	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/fixture"
@@ -25,68 +22,23 @@ import (
 	"example.com/registry/tests/storetest"
 )
 
-// registry is an upstream that records its requests, and lets a test answer some of them.
-type registry struct {
-	*replica.Replica
-	endpoint upstream.Endpoint
-
-	mu       sync.Mutex
-	requests []string
-	fault    func(http.ResponseWriter, *http.Request) (answered bool)
-}
+// registry is an upstream or a peer.
+type registry struct{ *replica.Virtual }
 
 func newRegistry(t *testing.T) *registry {
-	r := &registry{Replica: replica.Start(t, replica.Options{})}
-	healthy := r.Server.Handler(serve.Read)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		r.mu.Lock()
-		if request.Header.Get("Authorization") != "" {
-			r.requests = append(r.requests, request.Method+" "+request.URL.Path)
-		}
-		fault := r.fault
-		r.mu.Unlock()
-		if fault == nil || !fault(w, request) {
-			healthy.ServeHTTP(w, request)
-		}
-	}))
-	t.Cleanup(server.Close)
-	r.endpoint = r.Endpoint()
-	r.endpoint.Scheme, r.endpoint.Host, r.endpoint.CA = "http", server.Listener.Addr().String(), ""
-	return r
+	return &registry{replica.StartVirtual(t, replica.Options{})}
 }
 
-func (r *registry) setFault(fault func(http.ResponseWriter, *http.Request) bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.fault = fault
-}
-
-// refuse answers the requests whose path holds part with a status.
-func (r *registry) refuse(part string, status int) {
-	r.setFault(func(w http.ResponseWriter, request *http.Request) bool {
-		if !strings.Contains(request.URL.Path, part) {
-			return false
-		}
-		w.WriteHeader(status)
-		return true
-	})
-}
-
-// asked returns and forgets the requests so far whose method and path hold part.
-func (r *registry) asked(part string) []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	asked := slices.DeleteFunc(r.requests, func(request string) bool { return !strings.Contains(request, part) })
-	r.requests = nil
-	return asked
-}
-
-func leading(t *testing.T, registries ...*registry) Sources {
-	var endpoints []upstream.Endpoint
+func group(registries ...*registry) *upstream.Group {
+	var replicas []*replica.Virtual
 	for _, r := range registries {
-		endpoints = append(endpoints, r.endpoint)
+		replicas = append(replicas, r.Virtual)
 	}
-	return Sources{Leading: true, Origin: &Source{Registry: replica.Group(t, endpoints...)}}
+	return replica.VirtualGroup(cache.Anywhere, replicas...)
+}
+
+func leading(registries ...*registry) Sources {
+	return Sources{Leading: true, Origin: &Source{Registry: group(registries...)}}
 }
 
 func (r *registry) images(t *testing.T, repository, seed string, count int) (images []storetest.Image) {

@@ -14,6 +14,7 @@ import (
 	"example.com/registry/lib/store"
 	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
+	"example.com/registry/tests/virtual"
 )
 
 // fillFrom has m fill itself with images from its peers, in an air gap.
@@ -33,10 +34,10 @@ func TestValueTakenFromAStalePeerMovesNoTagBack(t *testing.T) {
 	}
 	for name, take := range map[string]func(taker, stale *member){
 		"a miss that a peer answers": func(taker, stale *member) {
-			pull(taker, cache.Sources{Peers: replica.Group(taker.t, stale.Endpoint())})
+			pull(taker, cache.Sources{Peers: replica.VirtualGroup(cache.Anywhere, stale.Virtual)})
 		},
 		"a miss that the leader answers": func(taker, stale *member) {
-			pull(taker, cache.Sources{Leader: replica.Group(taker.t, stale.Endpoint())})
+			pull(taker, cache.Sources{Leader: replica.VirtualGroup(cache.Anywhere, stale.Virtual)})
 		},
 		"the fill's last resort": func(taker, stale *member) {
 			_, err := taker.Store.PutManifest(taker.t.Context(), app, "channel", storetest.New("no layers").Body, store.PulledThrough)
@@ -45,31 +46,32 @@ func TestValueTakenFromAStalePeerMovesNoTagBack(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			stale, current, taker := newMember(t), newMember(t), newMember(t)
-			current.Store.SetTerm(2)
-			taker.Store.SetTerm(3)
-			older := storetest.New("older").Copy(t, stale.Store, app, "channel").Copy(t, taker.Store, app, "")
-			newer := storetest.New("newer").Copy(t, current.Store, app, "channel")
-			take(taker, stale)
-			taker.awaitImage("channel", older)
-			taken, _ := taker.Store.Tag(app, "channel")
-			require.False(t, current.Store.WantsTag(app, taken))
+			virtual.Run(t, func(t *testing.T) {
+				stale, current, taker := newMember(t), newMember(t), newMember(t)
+				current.Store.SetTerm(2)
+				taker.Store.SetTerm(3)
+				older := storetest.New("older").Copy(t, stale.Store, app, "channel").Copy(t, taker.Store, app, "")
+				newer := storetest.New("newer").Copy(t, current.Store, app, "channel")
+				take(taker, stale)
+				taker.awaitImage("channel", older)
+				taken, _ := taker.Store.Tag(app, "channel")
+				require.False(t, current.Store.WantsTag(app, taken))
 
-			t.Log("it gets the peer's stamp, so that a still older value does not replace it")
-			taker.follow(stale)
-			theirs, _ := stale.Store.Tag(app, "channel")
-			taker.await(func(context.Context) error {
-				if ours, _ := taker.Store.Tag(app, "channel"); ours.Stamp != theirs.Stamp {
-					return errors.New("the stamps differ")
+				t.Log("it gets the peer's stamp, so that a still older value does not replace it")
+				taker.follow(stale)
+				theirs, _ := stale.Store.Tag(app, "channel")
+				taker.await(func(context.Context) error {
+					if ours, _ := taker.Store.Tag(app, "channel"); ours.Stamp != theirs.Stamp {
+						return errors.New("the stamps differ")
+					}
+					return nil
+				})
+				connect(stale, current, taker)
+				for _, m := range []*member{stale, current, taker} {
+					m.awaitImage("channel", newer)
 				}
-				return nil
+				assert.NoError(t, taker.Status().Err)
 			})
-			connect(stale, current, taker)
-			for _, m := range []*member{stale, current, taker} {
-				m.awaitImage("channel", newer)
-			}
-			assert.NoError(t, taker.Status().Err)
 		})
 	}
 }

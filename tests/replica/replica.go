@@ -93,8 +93,8 @@ type Replica struct {
 	Stop func()
 }
 
-// Start starts a replica that ends with the test.
-func Start(t testing.TB, opts Options) *Replica {
+// open returns a replica that does not listen yet.
+func open(t testing.TB, opts Options) *Replica {
 	t.Helper()
 	if opts.Store.Path == "" {
 		opts.Store.Path = t.TempDir()
@@ -108,7 +108,13 @@ func Start(t testing.TB, opts Options) *Replica {
 	opts.Serve.Store, opts.Serve.Cache, opts.Serve.Now = s, r.Cache, opts.Store.Now
 	r.Server, r.Config = serve.New(opts.Serve), Config(r.CA.Server("127.0.0.1").TLS(), r.CA.CertPEM)
 	r.Server.Configure(r.Config)
+	return r
+}
 
+// Start starts a replica that ends with the test.
+func Start(t testing.TB, opts Options) *Replica {
+	t.Helper()
+	r := open(t, opts)
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	for which, host := range map[serve.Listener]*string{serve.Read: &r.ReadHost, serve.Write: &r.WriteHost} {
@@ -121,7 +127,7 @@ func Start(t testing.TB, opts Options) *Replica {
 		r.Transport.CloseIdleConnections()
 		cancel()
 		serving.Wait()
-		assert.NoError(t, s.Close())
+		assert.NoError(t, r.Store.Close())
 	})
 	t.Cleanup(r.Stop)
 	return r
