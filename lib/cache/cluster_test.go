@@ -161,3 +161,22 @@ func TestDamageOnOneDiskFailsNoPull(t *testing.T) {
 		}
 	}
 }
+
+func TestTagFirstLearntFromTheLeaderIsNewOnlyIfTheUpstreamConfirmsIt(t *testing.T) {
+	o := newOrigin(t)
+	nodes := cluster(t, o, nil)
+	leader, follower := nodes[0], nodes[1]
+	stamp := func(tag string, img storetest.Image) store.Stamp {
+		follower.pull(img, "", tag)
+		record, _ := follower.Store.Tag(repo, tag)
+		require.Equal(t, img.Digest, record.Digest)
+		return record.Stamp
+	}
+	assert.NotZero(t, stamp("confirmed", storetest.New("confirmed").Push(t, o.Store, repo, "confirmed")))
+	assert.Zero(t, stamp("pruned", storetest.New("pruned").Copy(t, leader.Store, repo, "pruned")))
+	o.answer(http.StatusServiceUnavailable)
+	assert.Zero(t, stamp("outage", storetest.New("outage").Copy(t, leader.Store, repo, "outage")))
+	// The leader hears of the air gap before the follower does.
+	leader.Cache.SetSources(cache.Sources{})
+	assert.Zero(t, stamp("gap", storetest.New("gap").Copy(t, leader.Store, repo, "gap")))
+}

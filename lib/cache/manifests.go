@@ -77,7 +77,7 @@ func (c *Cache) Manifest(ctx context.Context, reach Reach, repository, tag strin
 	}
 	// With no upstream the store is the authority, and replication is what moves its tags.
 	if source, _, _ := routes.origin(relative); source == nil {
-		if c.outrunsItsLayers(repository, record) {
+		if reach == Confirming || c.outrunsItsLayers(repository, record) {
 			return c.lastKnown(ctx, reach, repository, tag, content)
 		}
 		return content, nil
@@ -101,6 +101,9 @@ func (c *Cache) miss(ctx context.Context, reach Reach, repository, tag string, d
 		tag, dgst = "", record.Digest
 	}
 	route := c.route(reach, repository)
+	if tag != "" && route.hasUpstream() {
+		route = route.confirming()
+	}
 	// A peer's value of a tag confirms nothing, and a peer may not have heard of a deletion yet.
 	if (reach != Confirming || tag == "") && !c.store.Deleted(repository, tag, dgst) {
 		route = route.withPeers()
@@ -200,15 +203,22 @@ func (c *Cache) fetch(ctx context.Context, route route, repository, tag string, 
 	if dgst != "" {
 		reference = string(dgst)
 	}
-	var arrival store.Arrival
+	var borrowed bool
 	sent, err := ask(ctx, route, func(ctx context.Context, h hop) (upstream.Manifest, error) {
-		got.fromPeer, arrival = h.reach == Held, store.PulledThrough
-		// With no upstream the leader too answers from its disk.
-		if got.fromPeer || h.reach == Forwarded && route.Upstream == nil {
-			arrival = store.Borrowed
+		sent, err := h.source.Manifest(ctx, h.repository, reference)
+		got.fromPeer = h.reach == Held
+		if h.reach == Confirming && dgst == "" && notFound(err) {
+			// The leader's last known value answers the pull, with no second wait for an upstream that is down.
+			sent, err = h.source.Manifest(upstream.WithHeader(ctx, Held.Header()), h.repository, reference)
+			got.fromPeer = true
 		}
-		return h.source.Manifest(ctx, h.repository, reference)
+		borrowed = got.fromPeer || h.reach == Forwarded && tag != ""
+		return sent, err
 	})
+	arrival := store.PulledThrough
+	if borrowed {
+		arrival = store.Borrowed
+	}
 	if err != nil {
 		return got, err
 	}

@@ -30,8 +30,8 @@ const (
 	Anywhere Reach = ""
 	// Forwarded marks a follower's miss, which is not forwarded again.
 	Forwarded Reach = "forwarded"
-	// Confirming is Forwarded for a follower that has a value of the tag already. That may be newer
-	// than the leader's, so a tag which the leader cannot confirm is not found.
+	// Confirming is Forwarded for a tag that the follower will stamp as new. Other replicas may have a
+	// later value than the leader, so a tag which the leader cannot confirm is not found.
 	Confirming Reach = "confirming"
 	// Held asks for what is on the disk, and never causes a fetch.
 	Held Reach = "held"
@@ -138,6 +138,10 @@ func (c *Cache) route(reach Reach, repository string) route {
 		r.peers = &hop{r.Peers, relative, Held}
 	}
 	return r
+}
+
+func (r route) hasUpstream() bool {
+	return slices.ContainsFunc(r.hops, func(h hop) bool { return h.reach == Anywhere })
 }
 
 func (r route) confirming() route {

@@ -10,8 +10,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sync/errgroup"
 
-	"example.com/registry/lib/cache"
-	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/oci"
 	"example.com/registry/lib/store"
@@ -72,36 +70,6 @@ func (b *Batch) image(ctx context.Context, source *Source, repository string, dg
 		return err
 	}
 	return b.complete(ctx, source, repository, "", body, depth)
-}
-
-// tag points a tag at what source has under it, once that image is whole here.
-func (b *Batch) tag(ctx context.Context, source *Source, repository, tag string) error {
-	if known, ok := b.store.Tag(Stored(repository), tag); ok {
-		var current digest.Digest
-		asking := ctx
-		if source.Leader {
-			// Its last known value may be older than ours, so only one that the upstream confirms counts.
-			asking = upstream.WithHeader(ctx, cache.Confirming.Header())
-		}
-		err := b.request(ctx, source, repository, func(from upstream.Source, name string) error {
-			descriptor, err := from.Resolve(asking, name, tag)
-			current = descriptor.Digest
-			return err
-		})
-		// An image whose tag has left the source may still be there by its digest.
-		if current == known.Digest || errors.Is(err, upstream.ErrNotFound) {
-			return b.Image(ctx, source, repository, known.Digest)
-		}
-		if err != nil {
-			return err
-		}
-		return b.tagAs(ctx, source, imageset.Ref{Repository: repository, Tag: tag}, current)
-	}
-	body, err := b.manifest(ctx, source, repository, tag)
-	if err != nil {
-		return err
-	}
-	return b.complete(ctx, source, repository, tag, body, 1)
 }
 
 func (b *Batch) manifest(ctx context.Context, source *Source, repository, reference string) (body []byte, err error) {
@@ -183,21 +151,4 @@ func (b *Batch) blob(ctx context.Context, source *Source, repository string, ref
 		return fmt.Errorf("blob %s: %w", ref.Digest, err)
 	}
 	return nil
-}
-
-// tagAs copies an image and then points ref's tag at it.
-func (b *Batch) tagAs(ctx context.Context, source *Source, ref imageset.Ref, dgst digest.Digest) error {
-	if err := b.Image(ctx, source, ref.Repository, dgst); err != nil {
-		return err
-	}
-	return b.point(ctx, ref, dgst, store.Copied)
-}
-
-// point points ref's tag at a manifest that the store holds.
-func (b *Batch) point(ctx context.Context, ref imageset.Ref, dgst digest.Digest, arrival store.Arrival) error {
-	held, err := b.store.Manifest(Stored(ref.Repository), "", dgst)
-	if err == nil {
-		_, err = b.store.PutManifest(ctx, Stored(ref.Repository), ref.Tag, held.Body, arrival)
-	}
-	return err
 }

@@ -259,3 +259,20 @@ func TestCatalogueThatWasNeverListedKeepsTheUpstream(t *testing.T) {
 		assert.Equal(t, "used", report.InUseSet)
 	})
 }
+
+func TestTagFirstCopiedFromTheLeaderIsNewOnlyIfTheUpstreamConfirmsIt(t *testing.T) {
+	virtual.Run(t, func(t *testing.T) {
+		up, leader := newRegistry(t), newRegistry(t)
+		leader.Cache.SetSources(cache.Sources{Upstream: group(up)})
+		storetest.New("confirmed").Push(t, up.Store, Stored("app"), "confirmed")
+		storetest.New("last known").Copy(t, leader.Store, Stored("app"), "last-known")
+		up.Refuse("last-known", http.StatusServiceUnavailable)
+		plan := Plan{Set: "a", Images: []imageset.Ref{{Repository: "app", Tag: "confirmed"}, {Repository: "app", Tag: "last-known"}}}
+		f := run(t, store.Options{}, plan, Sources{Origin: &Source{Registry: leader.Client(cache.Forwarded), Leader: true}})
+		f.await(full)
+		confirmed, _ := f.store.Tag(Stored("app"), "confirmed")
+		lastKnown, _ := f.store.Tag(Stored("app"), "last-known")
+		assert.NotZero(t, confirmed.Stamp)
+		assert.Zero(t, lastKnown.Stamp, "or it would beat a later value on another replica")
+	})
+}

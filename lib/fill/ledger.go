@@ -1,7 +1,6 @@
 package fill
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -135,41 +134,20 @@ func (l *ledger) attempt(ctx context.Context, b *Batch, ref imageset.Ref, source
 	if result.askedPeers && dgst != "" {
 		result.err = b.Image(ctx, sources.Peers, ref.Repository, dgst)
 	} else if result.askedPeers && offered != "" {
-		result.err = l.takeTag(ctx, b, sources.Peers, ref, offered)
+		result.err = b.takeTag(ctx, sources.Peers, ref, offered, l.holdings.Tag(ref))
 	} else if begun := l.begun(ref); result.askedPeers && begun != "" {
-		result.err = takePart(ctx, b, sources.Peers, ref, begun)
+		result.err = b.borrow(ctx, sources.Peers, ref, begun)
 	}
 	if result.askedOrigin = result.err != nil && sources.Origin != nil; result.askedOrigin && movable {
-		result.err = b.tag(ctx, sources.Origin, ref.Repository, ref.Tag)
+		result.err = b.tag(ctx, sources.Origin, ref)
 	} else if result.askedOrigin {
 		result.err = b.Image(ctx, sources.Origin, ref.Repository, dgst)
 	}
 	// A peer's value of a tag may be older than ours, so it is taken only if our image cannot be had.
 	lost := result.err != nil && (result.askedOrigin || sources.AirGapped)
 	if lost && movable && result.askedPeers && dgst != "" && offered != "" && offered != dgst &&
-		l.takeTag(ctx, b, sources.Peers, ref, offered) == nil {
+		b.takeTag(ctx, sources.Peers, ref, offered, l.holdings.Tag(ref)) == nil {
 		result.err = nil
 	}
 	return result
-}
-
-// takeTag points a tag at a peer's value. A cached one keeps the peer's stamp: under a new one, a stale
-// value would win over the later ones on other replicas. A pushed one gets its record by replication.
-func (l *ledger) takeTag(ctx context.Context, b *Batch, peers *Source, ref imageset.Ref, offered digest.Digest) error {
-	record := l.holdings.Tag(ref)
-	if err := b.Image(ctx, peers, ref.Repository, offered); err != nil {
-		return err
-	}
-	if err := b.point(ctx, ref, offered, store.Borrowed); err != nil || record.Digest != offered || record.Pushed {
-		return err
-	}
-	return b.store.ApplyTag(Stored(ref.Repository), record)
-}
-
-// takePart copies what the peers have of an image that is whole on none of them, and tags it if that
-// has brought its manifest here.
-func takePart(ctx context.Context, b *Batch, peers *Source, ref imageset.Ref, dgst digest.Digest) error {
-	err := b.Image(ctx, peers, ref.Repository, dgst)
-	tagErr := b.point(ctx, ref, dgst, store.Borrowed)
-	return cmp.Or(err, tagErr)
 }
