@@ -157,8 +157,11 @@ func TestUndeclaredSetIsWhatWasPushed(t *testing.T) {
 		clock.Advance(store.PushQuiet + 1)
 		assert.ErrorContains(t, f.await(failing).Err, "1 of the 2 expected digests")
 
+		turned := f.Turned()
 		storetest.New("second").Push(t, f.store, Stored("app"), "second")
-		f.await(full)
+		<-turned
+		report, _ = f.Report()
+		assert.True(t, report.Full)
 		f.Update(Plan{Set: "b", Undeclared: true}, airGap)
 		assert.False(t, f.await(func(r Report) bool { return r.Set == "b" }).Full, "with no expected number nothing is enough")
 

@@ -34,7 +34,7 @@ type Filler struct {
 	ledger   *ledger
 	listings map[string]listing
 
-	updated, reported wake.Signal
+	updated, reported, turned wake.Signal
 
 	mu     sync.Mutex
 	task   *task
@@ -83,10 +83,16 @@ func (f *Filler) Report() (Report, <-chan struct{}) {
 	return f.report, f.reported.Next()
 }
 
+// Turned returns a channel that is closed when the store next becomes full, or ceases to be.
+func (f *Filler) Turned() <-chan struct{} { return f.turned.Next() }
+
 func (f *Filler) publish(change func(*Report)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	change(&f.report)
+	wasFull := f.report.Full
+	if change(&f.report); f.report.Full != wasFull {
+		f.turned.Fire()
+	}
 	f.reported.Fire()
 }
 

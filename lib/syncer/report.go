@@ -15,6 +15,7 @@ import (
 
 const (
 	// Two writes are at least reportInterval apart, and progressInterval if only figures have changed.
+	// That the store is full, or no longer, is written at once: the followers and the gate wait for it.
 	reportInterval   = 500 * time.Millisecond
 	progressInterval = 3 * time.Second
 	// farewellTimeout bounds the last write of a replica that is shutting down.
@@ -34,7 +35,9 @@ type entryPatch struct {
 func (s *Syncer) report(ctx context.Context, c cluster) {
 	var written *v1alpha1.ReplicaStatus
 	var writtenAt time.Time
-	for failing := false; ctx.Err() == nil; wake.Wait(ctx, reportInterval) {
+	var turned <-chan struct{}
+	for failing := false; ctx.Err() == nil; wake.Wait(ctx, reportInterval, turned) {
+		turned = s.filler.Turned()
 		storage := s.snapshot().observed.storage
 		if storage == nil {
 			continue
