@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"example.com/registry/lib/oci"
 )
+
+// roomWait is how long a pull waits for room, which a running collection can delay. It is then streamed.
+const roomWait = 3 * time.Second
 
 // Fetch makes the repository hold a blob, for a fill or for replication. A blob held under another
 // repository is linked, one that is on its way is waited for, and only otherwise is source opened.
@@ -54,7 +58,7 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 		return err
 	}
 	defer closeRead(body)
-	if err := blob.expect(ctx, size); err != nil {
+	if err := f.findRoom(ctx, blob, size); err != nil {
 		blob.close()
 		return err
 	}
@@ -101,6 +105,22 @@ func (f *flight) download(ctx context.Context, source Source, pace Pace) error {
 		s.link(f.repository, f.digest)
 		return nil
 	})
+}
+
+// findRoom is expect, except that it stops waiting for room to be made once a pull is kept waiting too.
+func (f *flight) findRoom(ctx context.Context, blob *staged, size int64) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var check func()
+	check = func() {
+		if f.pulls.Load() > 0 || ctx.Err() != nil {
+			giveUp()
+			return
+		}
+		time.AfterFunc(roomWait, check)
+	}
+	defer time.AfterFunc(roomWait, check).Stop()
+	return blob.expect(ctx, size)
 }
 
 // wrongBytes words a mismatch as the source's fault, not the client's.

@@ -83,6 +83,11 @@ func (s *Store) PutManifest(ctx context.Context, repository, tag string, body []
 		return "", err
 	}
 	defer blob.close()
+	if !arrival.complete() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, roomWait)
+		defer cancel()
+	}
 	if err := blob.write(ctx, body); err != nil {
 		return "", err
 	}

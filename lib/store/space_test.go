@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/assert"
@@ -170,4 +172,35 @@ func TestOpenUploadsAreLimited(t *testing.T) {
 	last.Cancel()
 	_, err = s.StartUpload(t.Context(), repo)
 	assert.NoError(t, err)
+}
+
+func TestPullDoesNotWaitLongForRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := storetest.Open(t, store.Options{Limits: store.Limits{Budget: 10}})
+		s.OnShortage(func(ctx context.Context, _ int64) { <-ctx.Done() })
+		img, began := storetest.New("a"), time.Now()
+		layer := img.Blobs[1]
+
+		_, err := s.PutManifest(t.Context(), repo, "v1", img.Body, store.PulledThrough)
+		assert.True(t, store.OutOfRoom(err), err)
+		assert.Equal(t, 3*time.Second, time.Since(began))
+
+		// A fill has been waiting for a minute when the pull joins it.
+		filled := make(chan error, 1)
+		go func() {
+			_, err := s.Fetch(t.Context(), repo, img.Layer(), storetest.Source(layer), nil)
+			filled <- err
+		}()
+		time.Sleep(time.Minute + time.Second)
+		require.Empty(t, filled)
+		began = time.Now()
+		blob, err := s.Pull(t.Context(), repo, img.Layer(), storetest.Source(layer))
+		require.NoError(t, err)
+		defer blob.Close()
+		var got bytes.Buffer
+		require.NoError(t, blob.CopyTo(t.Context(), &got, 0, -1))
+		assert.Equal(t, layer, got.Bytes())
+		assert.LessOrEqual(t, time.Since(began), 3*time.Second)
+		assert.True(t, store.OutOfRoom(<-filled))
+	})
 }
