@@ -176,7 +176,8 @@ func TestOpenUploadsAreLimited(t *testing.T) {
 
 func TestPullDoesNotWaitLongForRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := storetest.Open(t, store.Options{Limits: store.Limits{Budget: 10}})
+		s := storetest.Open(t, store.Options{Limits: store.Limits{Budget: 1000}})
+		require.NoError(t, storetest.PushBlob(t.Context(), s, repo, storetest.Bytes("ballast", 990)))
 		s.OnShortage(func(ctx context.Context, _ int64) { <-ctx.Done() })
 		img, began := storetest.New("a"), time.Now()
 		layer := img.Blobs[1]
