@@ -3,7 +3,7 @@ FROM golang:1.26 AS build
 ARG VERSION=dev
 WORKDIR /src
 COPY . .
-RUN CGO_ENABLED=0 go build -tags=grpcnotrace -trimpath -ldflags="-s -w -X main.version=${VERSION}" -o /registry-agent ./images/registry-agent
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X main.version=${VERSION}" -o /registry-agent ./images/registry-agent
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -132,6 +132,7 @@ func follow[T any](ctx context.Context, a *agent, object watch.Object[T], latest
 // reconcile brings the proxy and the node's files in line with the best layout there is.
 func (a *agent) reconcile() {
 	a.refreshIdentity()
+	a.loadEgress()
 	var f facts
 	node, secret := a.node.Load(), a.secret.Load()
 	if node != nil && node.Object != nil && secret != nil {

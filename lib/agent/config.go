@@ -87,3 +87,6 @@ func (c Config) StateDir() string { return filepath.Dir(c.LayoutCache) }
 
 // RuntimeReport is where the installer leaves what it learns of containerd, whose socket the agent is not given.
 func (c Config) RuntimeReport() string { return filepath.Join(c.StateDir(), "runtime.json") }
+
+// EgressFile is where the installer leaves the HTTP proxy, whose URL may hold a password.
+func (c Config) EgressFile() string { return filepath.Join(c.StateDir(), "proxy.json") }

@@ -20,7 +20,7 @@ import (
 	"example.com/registry/lib/route"
 )
 
-// fileFormat is the version of the copy of the layout and of the runtime report.
+// fileFormat is the version of the JSON files in the state directory.
 const fileFormat = 1
 
 // savedLayout is a layout with its credentials, and the RegistryNode that it came from, if any.

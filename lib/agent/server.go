@@ -15,6 +15,7 @@ import (
 	"example.com/registry/lib/nodepki"
 	"example.com/registry/lib/proxy"
 	"example.com/registry/lib/route"
+	"example.com/registry/lib/upstream"
 )
 
 // server is the part of the agent that only reads the node's files: the proxy, its certificate
@@ -23,6 +24,7 @@ type server struct {
 	config   Config
 	proxy    *proxy.Proxy
 	troubles *Troubles
+	egress   egress
 	identity atomic.Pointer[nodepki.Identity]
 	// layout and table are what is served, or nil.
 	layout *savedLayout
@@ -30,11 +32,14 @@ type server struct {
 }
 
 func newServer(config Config) *server {
-	return &server{
-		config:   config,
-		proxy:    proxy.New(proxy.Options{Logger: config.Logger, Hold: config.Hold}),
-		troubles: &Troubles{Logger: config.Logger},
-	}
+	s := &server{config: config, troubles: &Troubles{Logger: config.Logger}}
+	s.proxy = proxy.New(proxy.Options{Logger: config.Logger, Hold: config.Hold, Client: upstream.Options{Proxy: s.egress.choose}})
+	s.loadEgress()
+	return s
+}
+
+func (s *server) loadEgress() {
+	s.troubles.Note("read the HTTP proxy", s.egress.load(s.config.EgressFile()))
 }
 
 // loadIdentity keeps the certificate in use if the files cannot be read.
@@ -100,6 +105,7 @@ func StandIn(ctx context.Context, config Config) (wait func() error, err error) 
 	group.Go(func() error {
 		Every(ctx, min(config.Resync, time.Second), func() {
 			s.troubles.Note("read the certificate", s.loadIdentity())
+			s.loadEgress()
 			s.useDisk()
 		})
 		return nil

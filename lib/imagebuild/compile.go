@@ -38,6 +38,17 @@ func Compile(ctx context.Context, importPath, architecture, version string) (_ B
 	return binary, err
 }
 
+// compileImage builds all that the image of a program holds.
+func compileImage(ctx context.Context, program, architecture, version string) (Binary, error) {
+	binary, err := Compile(ctx, programsPath+program, architecture, version)
+	if err != nil || program != seed.Syncer {
+		return binary, err
+	}
+	installer, err := Compile(ctx, programsPath+platform.InstallerProgram, architecture, version)
+	binary.Companions = []Binary{installer}
+	return binary, err
+}
+
 // Release builds the images of the module's programs for the given architectures.
 func Release(ctx context.Context, version string, architectures []string) (seed.Release, error) {
 	if err := seed.CheckVersion(version); err != nil {
@@ -50,7 +61,7 @@ func Release(ctx context.Context, version string, architectures []string) (seed.
 	for _, program := range seed.Programs() {
 		var binaries []Binary
 		for _, architecture := range architectures {
-			binary, err := Compile(ctx, programsPath+program, architecture, version)
+			binary, err := compileImage(ctx, program, architecture, version)
 			if err != nil {
 				return seed.Release{}, err
 			}

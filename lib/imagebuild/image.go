@@ -28,6 +28,8 @@ type Binary struct {
 	Name         string
 	Architecture string
 	Content      []byte
+	// Companions are more programs for the same image.
+	Companions []Binary
 }
 
 // Image holds the binary as /<name>, its entry point, on top of a layer with CA roots and /tmp that all images share.
@@ -42,7 +44,11 @@ func Image(binary Binary, version string) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, err := layer(entry{binary.Name, 0o755, binary.Content})
+	programs := []entry{{binary.Name, 0o755, binary.Content}}
+	for _, companion := range binary.Companions {
+		programs = append(programs, entry{companion.Name, 0o755, companion.Content})
+	}
+	program, err := layer(programs...)
 	if err != nil {
 		return nil, err
 	}

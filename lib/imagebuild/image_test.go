@@ -18,7 +18,8 @@ import (
 )
 
 func TestImageHoldsOnlyTheProgramAndRoots(t *testing.T) {
-	image, err := imagebuild.Image(imagebuild.Binary{Name: "app", Architecture: "arm64", Content: []byte("code")}, "v1")
+	image, err := imagebuild.Image(imagebuild.Binary{Name: "app", Architecture: "arm64", Content: []byte("code"),
+		Companions: []imagebuild.Binary{{Name: "helper", Content: []byte("more")}}}, "v1")
 	require.NoError(t, err)
 	require.NoError(t, validate.Image(image))
 
@@ -40,7 +41,8 @@ func TestImageHoldsOnlyTheProgramAndRoots(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
-	require.Len(t, files, 2)
+	require.Len(t, files, 3)
+	assert.Equal(t, "more", string(files["helper"]))
 	assert.Equal(t, "code", string(files["app"]))
 	roots := files["etc/ssl/certs/ca-certificates.crt"]
 	assert.True(t, x509.NewCertPool().AppendCertsFromPEM(roots))

@@ -78,7 +78,7 @@ func (c Config) removeHosts() error {
 }
 
 func (c Config) removeFiles() error {
-	err := errors.Join(c.removeHosts(), nodefile.Remove(c.LayoutCache, c.RuntimeReport()))
+	err := errors.Join(c.removeHosts(), nodefile.Remove(c.LayoutCache, c.RuntimeReport(), c.EgressFile()))
 	if _, foreign := c.installedManifest(); c.Deckhouse || errors.Is(foreign, errForeignStaticPod) {
 		return err
 	}

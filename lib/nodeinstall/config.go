@@ -49,7 +49,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.ContainerdSocket, "containerd-socket", "/run/containerd/containerd.sock", "containerd's socket")
 	flags.StringVar(&c.ContainerdConfig, "containerd-config", "/etc/containerd/config.toml", "containerd's configuration")
 	flags.StringVar(&c.AgentImage, "agent-image", "", "image to pull before the static pod is written, and to keep")
-	flags.StringVar(&c.SyncerImage, "syncer-image", "", "image to pull and keep on a node that runs a store")
+	flags.StringVar(&c.SyncerImage, "syncer-image", "", "image to keep, which holds the installer too")
 	flags.StringVar(&c.ControllerImage, "controller-image", "", "image to keep on a node that has it")
 	flags.StringVar(&c.PullSecret, "pull-secret", "", "Docker configuration file with the credentials for these images")
 	flags.StringArrayVar(&c.MoreRegistryDirs, "also-clean", nil, "another directory of hosts.toml files to clean")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+	"golang.org/x/net/http/httpproxy"
 
 	"example.com/registry/lib/agent"
 	"example.com/registry/lib/containerd"
@@ -92,19 +93,12 @@ func (i *installer) stepWith(ctx context.Context, r runtime) error {
 	if err != nil {
 		return err
 	}
-	spare := errors.Join(i.keep(ctx, k, settings.SandboxImage, false), i.keep(ctx, k, i.ControllerImage, false))
+	spare := errors.Join(i.keep(ctx, k, settings.SandboxImage, false), i.keep(ctx, k, i.SyncerImage, false), i.keep(ctx, k, i.ControllerImage, false))
 	i.troubles.Note("keep the images", spare)
 	if err := i.keep(ctx, k, i.AgentImage, true); err != nil {
 		return err
 	}
 	if err := i.installAgent(ctx); err != nil {
-		return err
-	}
-	runsStore, err := r.runsStore(ctx)
-	if err != nil {
-		return err
-	}
-	if err := i.keep(ctx, k, i.SyncerImage, runsStore); err != nil {
 		return err
 	}
 	if inspection != nil || spare != nil {
@@ -148,7 +142,7 @@ func (i *installer) installAgent(ctx context.Context) (err error) {
 		return err
 	}
 	i.troubles.Note("write the bootstrap layout", i.writeBootstrapLayout())
-	if err := i.writeKubeconfig(); err != nil {
+	if err := errors.Join(i.writeKubeconfig(), agent.WriteEgress(i.EgressFile(), *httpproxy.FromEnvironment())); err != nil {
 		return err
 	}
 	if !bytes.Equal(installed, i.manifest) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -107,6 +109,35 @@ func TestInstallRollAndClean(t *testing.T) {
 	n.Start(agenttest.Agent)
 	n.Await("a late agent is held off", func() bool { return strings.Contains(n.Log(), "to release the node") })
 	assert.Equal(t, before, n.files(t))
+}
+
+func TestTheAgentGetsTheProxyAndItsLoginFromTheInstaller(t *testing.T) {
+	n, ca, registry := newNode(t), testca.New("upstream"), faulty.New(2, 1)
+	tunnel := faulty.Tunnel(map[string]string{"behind.test:443": faulty.ServeTLS(t, ca, registry, "behind.test")})
+	forward := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("me:hush@")) {
+			w.WriteHeader(http.StatusProxyAuthRequired)
+			return
+		}
+		tunnel.ServeHTTP(w, r)
+	}))
+	t.Cleanup(forward.Close)
+	n.Write(n.Layout, `{"backends":[`+agenttest.Upstream("behind.test", ca, "")+`]}`)
+	t.Setenv("NO_PROXY", "other.test")
+	t.Setenv("HTTPS_PROXY", "http://me:hush-wrong@"+forward.Listener.Addr().String())
+	stop := n.Start(nodeinstall.Install)
+	n.AwaitProbe("waiting for the kubelet to start the agent")
+	n.StartAgent()
+	assert.Contains(t, n.Get(manifestPath), "Proxy Authentication Required")
+
+	stop()
+	t.Setenv("HTTPS_PROXY", "http://me:hush%40@"+forward.Listener.Addr().String())
+	n.Start(nodeinstall.Install)
+	n.Await("the running agent uses the new login", func() bool { return n.Get(manifestPath) == "200 "+string(registry.Manifest) })
+	file, err := os.Stat(n.EgressFile())
+	require.NoError(t, err)
+	assert.Equal(t, fs.FileMode(0o600), file.Mode())
+	assert.NotContains(t, n.Log(), "hush")
 }
 
 func TestTheInstallerNamesWhatStopsIt(t *testing.T) {

@@ -19,7 +19,6 @@ import (
 
 	"example.com/registry/lib/containerd"
 	"example.com/registry/lib/nodefile"
-	"example.com/registry/lib/platform"
 )
 
 // runtime is a connection to the node's containerd.
@@ -71,14 +70,6 @@ func (r runtime) settings(ctx context.Context, configPath string) (containerd.Se
 		return containerd.Settings{}, fmt.Errorf("read containerd's status: %w", err)
 	}
 	return settings, nil
-}
-
-// runsStore reports whether the node has a pod of the store, running or not.
-func (r runtime) runsStore(ctx context.Context) (bool, error) {
-	pods, err := r.pods.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{Filter: &cri.PodSandboxFilter{LabelSelector: map[string]string{
-		platform.AppLabel: platform.StoreWorkload, "io.kubernetes.pod.namespace": platform.Namespace,
-	}}})
-	return len(pods.GetItems()) > 0, err
 }
 
 // pull fetches an image as the kubelet would, with the credentials for its host in a Docker configuration file, if any.

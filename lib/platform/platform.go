@@ -117,10 +117,13 @@ const (
 	EngineStorePath = "/var/lib/deckhouse/registry"
 )
 
+// InstallerProgram installs the agent. It lies at the root of the syncer's image.
+const InstallerProgram = "registry-installer"
+
 // BuildTags returns the tags to compile a program with. gRPC's tracing pages use templates, which
-// make the linker keep every exported method, and would add a fifth to the agent on every node.
+// make the linker keep every exported method, and would add a fifth to the installer on every node.
 func BuildTags(program string) string {
-	if program == AgentWorkload {
+	if program == InstallerProgram {
 		return "grpcnotrace"
 	}
 	return ""

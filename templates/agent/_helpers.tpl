@@ -50,6 +50,15 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{- /*
+  Never the agent's image. A kubelet that has pulled an image with a pull secret may refuse it to pods
+  without that secret (KubeletEnsureSecretPulledImages), and a static pod can have none.
+*/}}
+{{- define "registry.agent.installerProgram" -}}
+image: {{ .Values.registry.internal.images.syncer | quote }}
+command: [/registry-installer]
+{{- end }}
+
 {{- /* The probes of the installer and the cleaner. Takes the port. */}}
 {{- define "registry.agent.helperProbes" -}}
 livenessProbe:
@@ -82,7 +91,7 @@ readinessProbe:
 {{- end }}
 {{- end }}
 
-{{- /* The agent's static pod. Takes a dict: root, image, args (as YAML), hostPaths. */}}
+{{- /* The agent's static pod. Takes a dict: image, args (as YAML), hostPaths, and proxy if no installer hands that over. */}}
 {{- define "registry.agent.pod" -}}
 apiVersion: v1
 kind: Pod
@@ -105,7 +114,14 @@ spec:
       env:
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-        {{- include "registry.proxyEnv" .root | nindent 8 }}
+        {{- with .proxy }}
+        {{- if or .httpProxy .httpsProxy }}
+        {{- range $name, $value := dict "HTTP_PROXY" .httpProxy "HTTPS_PROXY" .httpsProxy "NO_PROXY" .noProxy }}
+        - name: {{ $name }}
+          value: {{ $value | default "" | replace "$" "$$" | quote }}
+        {{- end }}
+        {{- end }}
+        {{- end }}
       startupProbe:
         httpGet: {scheme: HTTPS, host: 127.0.0.1, path: /healthz, port: 5001}
         periodSeconds: 1
@@ -144,7 +160,7 @@ spec:
   (dict "name" "kubelet-pki" "path" (printf "%s/pki" $internal.node.kubeletDir) "readOnly" true)
   (dict "name" "store" "path" $internal.store.path "readOnly" true)
   (dict "name" "textfile" "path" "/var/run/node-exporter-textfile") }}
-{{- include "registry.agent.pod" (dict "root" $root "image" $internal.images.agent "args" (join "\n" $args) "hostPaths" $hostPaths) }}
+{{- include "registry.agent.pod" (dict "image" $internal.images.agent "args" (join "\n" $args) "hostPaths" $hostPaths) }}
 {{- end }}
 
 {{- /* Changes whenever the static pod does. */}}

@@ -31,7 +31,7 @@ spec:
       {{- include "registry.pullSecrets" . | nindent 6 }}
       containers:
         - name: cleaner
-          image: {{ $internal.images.agent | quote }}
+          {{- include "registry.agent.installerProgram" . | nindent 10 }}
           {{- include "registry.agent.containerFields" . | nindent 10 }}
           args:
             - clean

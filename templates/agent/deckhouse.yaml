@@ -58,6 +58,7 @@ data:
   (dict "name" "kubelet-pki" "path" "/var/lib/kubelet/pki" "readOnly" true)
   (dict "name" "store" "path" "/var/lib/deckhouse/registry" "readOnly" true)
   (dict "name" "textfile" "path" "/var/run/node-exporter-textfile") }}
+{{- /* The proxy is spelt out, because a new node needs it before any pod can run. */}}
 ---
 apiVersion: deckhouse.io/v1alpha1
 kind: NodeStaticPodRequest
@@ -67,7 +68,7 @@ metadata:
     {{- include "registry.labels" "registry-agent" | nindent 4 }}
 spec:
   manifest: |
-    {{- include "registry.agent.pod" (dict "root" . "image" "deckhouse.local/images:registry-agent" "args" (toYaml $args) "hostPaths" $hostPaths) | nindent 4 }}
+    {{- include "registry.agent.pod" (dict "proxy" $internal.proxy "image" "deckhouse.local/images:registry-agent" "args" (toYaml $args) "hostPaths" $hostPaths) | nindent 4 }}
 {{- end }}
 {{- end }}
 {{- end }}

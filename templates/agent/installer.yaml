@@ -39,9 +39,17 @@ spec:
     spec:
       {{- include "registry.agent.podFields" . | nindent 6 }}
       {{- include "registry.pullSecrets" . | nindent 6 }}
+      {{- if not (or $internal.deckhouse $internal.images.pullSecret) }}
+      # With no pull secret the kubelet fetches the agent's image, since it may have a login of the node's own.
+      initContainers:
+        - name: fetch-agent
+          image: {{ $internal.images.agent | quote }}
+          {{- include "registry.agent.containerFields" . | nindent 10 }}
+          args: [--help]
+      {{- end }}
       containers:
         - name: installer
-          image: {{ $internal.images.agent | quote }}
+          {{- include "registry.agent.installerProgram" . | nindent 10 }}
           {{- include "registry.agent.containerFields" . | nindent 10 }}
           args:
             - install
@@ -61,7 +69,7 @@ spec:
               (list "kubelet-kubeconfig" $node.kubeletKubeconfig)
               (list "containerd-config" $node.containerdConfig)
               (list "containerd-socket" $node.containerdSocket)
-              (list "agent-image" $internal.images.agent)
+              (list "agent-image" (ternary "" $internal.images.agent ($internal.deckhouse | default false)))
               (list "syncer-image" $internal.images.syncer)
               (list "controller-image" $internal.images.controller) }}
             {{- include "registry.agent.flag" . | nindent 12 }}

@@ -31,7 +31,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: gate
-          image: {{ .Values.registry.internal.images.agent | quote }}
+          {{- include "registry.agent.installerProgram" . | nindent 10 }}
           {{- include "registry.agent.containerFields" . | nindent 10 }}
           args:
             - metrics

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"example.com/registry/lib/nodeinstall"
+	"example.com/registry/lib/platform"
 	"example.com/registry/lib/route"
 )
 
@@ -78,6 +79,29 @@ func TestInstallerAndStaticPodAgree(t *testing.T) {
 	assert.NotContains(t, rendered, "Secret/registry-bashible-config")
 }
 
+func TestTheProxysPasswordIsOnlyInASecret(t *testing.T) {
+	rendered := Render(t, `proxy: {httpsProxy: "http://me:hush@proxy.test"}`)
+	assert.NotContains(t, rendered["ConfigMap/registry-agent-manifest"], "hush")
+	assert.Contains(t, rendered["DaemonSet/registry-agent-installer"], "HTTPS_PROXY")
+	assert.Equal(t, installerOf(t, Render(t, "")).Revision, installerOf(t, rendered).Revision, "a change of proxy must not restart agents")
+}
+
+// A kubelet that has pulled an image with a secret refuses it to the static pod, which can have none.
+func TestNoPodWithAPullSecretRunsTheAgentsImage(t *testing.T) {
+	for values, name := range map[string]string{"": "installer", "stage: Cleaning": "cleaner"} {
+		pod := decode[appsv1.DaemonSet](t, Render(t, values)["DaemonSet/registry-agent-"+name]).Spec.Template.Spec
+		assert.NotEmpty(t, pod.ImagePullSecrets)
+		assert.Empty(t, pod.InitContainers)
+		assert.Equal(t, "r.test/registry-syncer:1", pod.Containers[0].Image)
+		assert.Equal(t, []string{"/" + platform.InstallerProgram}, pod.Containers[0].Command)
+	}
+	assert.Equal(t, "r.test/registry-agent:1", installerOf(t, Render(t, "")).AgentImage, "the installer pulls it itself")
+
+	pod := decode[appsv1.DaemonSet](t, Render(t, `images: {pullSecret: ""}`)["DaemonSet/registry-agent-installer"]).Spec.Template.Spec
+	assert.Empty(t, pod.ImagePullSecrets)
+	assert.Equal(t, "r.test/registry-agent:1", pod.InitContainers[0].Image)
+}
+
 func TestStages(t *testing.T) {
 	assert.Empty(t, Render(t, `stage: "Off"`))
 	cleaning := Render(t, "stage: Cleaning")
@@ -132,4 +156,5 @@ layout:
 		return []string{c.RegistryDir, c.PKIDir, c.LayoutCache, c.BootstrapNodeConfig, c.KubeletCertificate, c.StorePath}
 	})
 	assert.True(t, engineAgent.Deckhouse)
+	assert.Contains(t, request.Spec.Manifest, "http://proxy.test")
 }

@@ -98,6 +98,9 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
+	if programs["/"+platform.InstallerProgram], err = tools.Find(ctx, tools.Installer); err != nil {
+		return err
+	}
 	if c.ControlPlane, err = controlplane.Start(ctx, controlplane.Options{Dir: c.Dir}); err != nil {
 		return err
 	}

@@ -63,6 +63,7 @@ const (
 const (
 	Controller    Program = "registry-controller"
 	Agent         Program = "registry-agent"
+	Installer     Program = "registry-installer"
 	Syncer        Program = "registry-syncer"
 	KubectlPlugin Program = "kubectl-registry"
 )
@@ -103,7 +104,7 @@ func Find(ctx context.Context, program Program) (string, error) {
 		return FindDebian(ctx, name, "iproute2")
 	case CNIBridge:
 		return FindDebian(ctx, name, "containernetworking-plugins")
-	case Controller, Agent, Syncer, KubectlPlugin:
+	case Controller, Agent, Installer, Syncer, KubectlPlugin:
 		return Build(ctx, "./images/"+name)
 	}
 	return "", fmt.Errorf("no known source for the program %q", name)

@@ -27,6 +27,9 @@ func (w *worker) prepare(ctx context.Context) (process.Spec, error) {
 	}
 
 	spec := process.Spec{Name: w.name, Dir: w.node.RunDir, Path: w.node.Programs[container.Image]}
+	if len(container.Command) > 0 && w.node.Programs[container.Command[0]] != "" {
+		spec.Path = w.node.Programs[container.Command[0]]
+	}
 	// The program takes the place of the command's first word.
 	for _, argument := range slices.Concat(container.Command[min(1, len(container.Command)):], container.Args) {
 		spec.Args = append(spec.Args, view.argument(expand(argument, variables)))

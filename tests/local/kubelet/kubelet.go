@@ -42,7 +42,7 @@ type Config struct {
 	// RunDir takes the log, pid and down files, under the name that ProcessName gives a pod.
 	RunDir      string
 	ProcessName func(*corev1.Pod) string
-	// Programs holds the executable for each image.
+	// Programs holds the executable for each image, and for each command that names another.
 	Programs map[string]string
 	// Args are added to the arguments of the containers with a name.
 	Args map[string][]string

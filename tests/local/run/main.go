@@ -85,7 +85,7 @@ func run(ctx context.Context, upstreamURL string) error {
 }
 
 func preparePrograms(ctx context.Context, dir string) error {
-	for _, program := range []tools.Program{tools.Etcd, tools.Controller, tools.Agent, tools.Syncer, tools.KubectlPlugin} {
+	for _, program := range []tools.Program{tools.Etcd, tools.Controller, tools.Agent, tools.Installer, tools.Syncer, tools.KubectlPlugin} {
 		if _, err := tools.Find(ctx, program); err != nil {
 			return err
 		}
