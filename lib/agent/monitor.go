@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"time"
 
@@ -94,6 +95,7 @@ func (a *agent) metrics() *prometheus.Registry {
 	})
 	started := float64(time.Now().Unix())
 	gauge("started_timestamp_seconds", "When this process started.", func() float64 { return started })
+	gauge("goroutines", "Goroutines of this process.", func() float64 { return float64(runtime.NumGoroutine()) })
 	gauge("sources_usable", "Sources of the primary set that are in use.", sources(false))
 	gauge("sources_avoided", "Sources of the primary set that failed and have not recovered.", sources(true))
 	gauge("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", func() float64 {
