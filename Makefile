@@ -76,10 +76,10 @@ chaos: build
 	CHAOS_SEED='$(SEED)' CHAOS_FAULTS='$(FAULTS)' go test -tags cluster,chaos -count=1 -timeout 0 -v \
 		-run '^TestChaos$$/($(ONLY))' $(if $(SKIP),-skip '^TestChaos$$/($(SKIP))') ./tests/cluster
 
-# BENCH picks rows by a regular expression.
+# BENCH picks rows by a regular expression, and BENCH_SKIP leaves some out. The tables go to bin/bench.md.
 BENCH ?= .
 bench:
-	go test -tags bench -count=1 -timeout 60m -p 1 -v -run '$(BENCH)' $(call tagged,bench)
+	@tests/bench/run.sh '$(BENCH)' $(call tagged,bench)
 
 generate:
 	"$$($(WHICH) controller-gen)" object crd paths=./lib/api/... output:crd:dir=crds

@@ -7,20 +7,22 @@ package bench
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
-	"text/tabwriter"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 // RepeatsVariable names the environment variable that overrides every row's number of repeats.
 const RepeatsVariable = "BENCH_REPEATS"
+
+// resultsVariable names a file to which every row's table is appended.
+const resultsVariable = "BENCH_RESULTS"
 
 const defaultRepeats = 5
 
@@ -54,7 +56,7 @@ type Row struct {
 	Targets    []Target
 }
 
-// Compare runs a row, prints its figures and checks its targets.
+// Compare runs a row, prints its figures and checks its targets. A contender that fails drops out, and the others go on.
 func Compare(t *testing.T, row Row) {
 	t.Helper()
 	repeats := cmp.Or(row.Repeats, defaultRepeats)
@@ -63,85 +65,35 @@ func Compare(t *testing.T, row Row) {
 		repeats, err = strconv.Atoi(text)
 		require.True(t, err == nil && repeats > 0, "%s must be a positive number", RepeatsVariable)
 	}
-	results := results{}
+	results, failed := results{}, map[string]bool{}
 	for repeat := range repeats {
 		for i := range row.Contenders {
 			// Each repeat starts with another contender.
-			contender := row.Contenders[(i+repeat)%len(row.Contenders)]
-			if !t.Run(contender.Name, func(t *testing.T) { results.add(contender.Name, contender.Run(t)) }) {
-				t.FailNow()
+			if contender := row.Contenders[(i+repeat)%len(row.Contenders)]; !failed[contender.Name] {
+				failed[contender.Name] = !t.Run(contender.Name, func(t *testing.T) { results.add(contender.Name, contender.Run(t)) })
 			}
 		}
 	}
 	report, misses := results.judge(row)
-	fmt.Printf("\n%s: median of %d (least to most)\n%s\n", t.Name(), repeats, report)
+	for _, contender := range row.Contenders {
+		if failed[contender.Name] {
+			report += "- FAILED: " + contender.Name + "\n"
+		}
+	}
+	publish(t, fmt.Sprintf("\n### %s\n\nMedian of %d (least to most), and how many times the first column that is.\n\n%s", t.Name(), repeats, report))
 	for _, miss := range misses {
 		t.Error(miss)
 	}
 }
 
-// results has every value measured, by figure and contender.
-type results map[string]map[string][]float64
-
-func (r results) add(contender string, sample Sample) {
-	for figure, value := range sample {
-		if r[figure] == nil {
-			r[figure] = map[string][]float64{}
-		}
-		r[figure][contender] = append(r[figure][contender], value)
+func publish(t *testing.T, report string) {
+	fmt.Println(report)
+	if name := os.Getenv(resultsVariable); name != "" {
+		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+		require.NoError(t, err)
+		_, err = file.WriteString(report)
+		assert.NoError(t, errors.Join(err, file.Close()))
 	}
-}
-
-func (r results) judge(row Row) (report string, misses []string) {
-	var text strings.Builder
-	ours := row.Contenders[0].Name
-	for _, figure := range slices.Sorted(maps.Keys(r)) {
-		for _, contender := range row.Contenders {
-			values := r[figure][contender.Name]
-			if len(values) == 0 {
-				continue
-			}
-			fmt.Fprintf(&text, "  %s\t%s\t%.4g\t(%.4g to %.4g)\t", figure, contender.Name, Median(values), slices.Min(values), slices.Max(values))
-			if own := r[figure][ours]; contender.Name != ours && len(own) > 0 {
-				fmt.Fprintf(&text, "%.2fx ours", Median(values)/Median(own))
-			}
-			text.WriteString("\n")
-		}
-	}
-	for _, target := range row.Targets {
-		verdict, met := r.check(target, ours)
-		if !met {
-			misses = append(misses, verdict)
-		}
-		fmt.Fprintf(&text, "  %s\n", verdict)
-	}
-	var aligned strings.Builder
-	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	// Writing to memory cannot fail.
-	_, _ = table.Write([]byte(text.String()))
-	_ = table.Flush()
-	return aligned.String(), misses
-}
-
-func (r results) check(target Target, ours string) (verdict string, met bool) {
-	own, theirs := r[target.Figure][ours], r[target.Figure][target.Peer]
-	switch {
-	case len(own) == 0 || target.Peer != "" && len(theirs) == 0:
-		verdict = "not measured"
-	case target.Peer == "":
-		met, verdict = Median(own) <= target.AtMost, fmt.Sprintf("%.4g, at most %.4g wanted", Median(own), target.AtMost)
-	default:
-		ratio := Median(theirs) / Median(own)
-		met, verdict = ratio >= target.Factor, fmt.Sprintf("%s is %.2fx ours, at least %.3gx wanted", target.Peer, ratio, target.Factor)
-	}
-	if !met && target.Or != nil {
-		other, met := r.check(*target.Or, ours)
-		return other + "; instead of: " + verdict, met
-	}
-	if met {
-		return "met: " + target.Figure + ": " + verdict, true
-	}
-	return "MISSED: " + target.Figure + ": " + verdict, false
 }
 
 // Median returns the middle value.

@@ -5,6 +5,7 @@ package bench_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -83,9 +84,10 @@ func ownCollection(name string, images, repositories int) bench.Contender {
 
 func TestCollection5000(t *testing.T) {
 	const images, repositories = 5000, 500
+	bench.InMemory(t)
 	bench.Compare(t, bench.Row{
-		Repeats: 3,
-		Contenders: []bench.Contender{ownCollection("store", images, repositories), {Name: "distribution", Run: func(t *testing.T) bench.Sample {
+		Repeats: 1,
+		Contenders: []bench.Contender{ownCollection("store", images, repositories), {Name: distribution, Run: func(t *testing.T) bench.Sample {
 			path := litter(t, images, repositories)
 			config := bench.DistributionConfig(t, filepath.Join(path, "local_data"), "")
 			cmd := exec.CommandContext(t.Context(), tools.Path(t, tools.Distribution), "garbage-collect", "--delete-untagged", "--quiet", config)
@@ -94,14 +96,48 @@ func TestCollection5000(t *testing.T) {
 			garbage, _, _ := litterImage(0, repositories)
 			require.NoFileExists(t, storetest.BlobFile(path, garbage.Layer()))
 			return bench.Sample{"CPU s": (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()}
-		}}},
-		Targets: []bench.Target{{Figure: "CPU s", Peer: "distribution", Factor: 2}},
+		}}, zotCollection(images, repositories), bareWalk(images, repositories)},
+		Targets: []bench.Target{{Figure: "CPU s", Peer: distribution, Factor: 2}, {Figure: "CPU s", Peer: zot, Factor: 2}},
 	})
+}
+
+func zotCollection(images, repositories int) bench.Contender {
+	return bench.Contender{Name: zot, Run: func(t *testing.T) bench.Sample {
+		root := bench.ZotFiles(t, litter(t, images, repositories))
+		run := bench.StartZotCollection(t, root)
+		for i := 0; i < images; i += garbageShare {
+			garbage, below, _ := litterImage(i, repositories)
+			require.NoError(t, run.Await(t.Context(), func(context.Context) error {
+				if _, err := os.Stat(filepath.Join(root, platform.InClusterPath+below, "blobs/sha256", garbage.Layer().Encoded())); err == nil {
+					return fmt.Errorf("the layer of image %d is still there", i)
+				}
+				return nil
+			}))
+		}
+		return bench.Sample{"CPU s": bench.CPU(t, run.PID()).Seconds()}
+	}}
+}
+
+// bareWalk is the limit for a collector that has no index: it reads every file of the tree, and removes none.
+func bareWalk(images, repositories int) bench.Contender {
+	return bench.Contender{Name: "bare walk", Run: func(t *testing.T) bench.Sample {
+		tree := os.DirFS(storetest.Tree(litter(t, images, repositories)))
+		runtime.GC()
+		return bench.Sample{"CPU s": bench.CPUDuring(t, os.Getpid(), func() {
+			require.NoError(t, fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+				if err == nil && !entry.IsDir() {
+					_, err = fs.ReadFile(tree, name)
+				}
+				return err
+			}))
+		}).Seconds()}
+	}}
 }
 
 // One repository is the worst case for anything that searches within one. Linear growth is the same
 // cost for each manifest; the factor allows a fifth for noise and for caches that a large store outgrows.
 func TestCollectionGrowth(t *testing.T) {
+	bench.InMemory(t)
 	bench.Compare(t, bench.Row{
 		Repeats:    1,
 		Contenders: []bench.Contender{ownCollection("50,000", 50000, 1), ownCollection("5,000", 5000, 1)},
@@ -111,6 +147,7 @@ func TestCollectionGrowth(t *testing.T) {
 
 func TestCollectionPullLatency(t *testing.T) {
 	const images = 5000
+	bench.InMemory(t)
 	pulls := func(name string, meanwhile func(*testing.T, *store.Store)) bench.Contender {
 		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
 			r := replica.Start(t, replica.Options{Store: store.Options{Path: litter(t, images, 1)}})

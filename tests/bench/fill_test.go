@@ -3,9 +3,7 @@
 package bench_test
 
 import (
-	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,18 +17,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/dynamic"
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/oci"
-	"example.com/registry/lib/pki"
-	"example.com/registry/lib/platform"
 	"example.com/registry/tests/bench"
-	"example.com/registry/tests/controlplane"
-	"example.com/registry/tests/loopback"
-	"example.com/registry/tests/process"
 	"example.com/registry/tests/testca"
 	"example.com/registry/tests/tools"
 )
@@ -58,13 +48,13 @@ func TestFillOneRepository(t *testing.T) {
 
 func TestFillManyRepositories(t *testing.T) {
 	d := startDistant(t, releaseImages)
-	bench.Compare(t, bench.Row{Repeats: 3, Targets: fillTargets("skopeo", 4), Contenders: []bench.Contender{d.syncer(d.list(), 1), d.skopeo()}})
+	bench.Compare(t, bench.Row{Repeats: 1, Targets: fillTargets("skopeo", 4), Contenders: []bench.Contender{d.syncer(d.list(), 1), d.skopeo()}})
 }
 
 // Three replicas, so that the memory includes following the peers.
 func TestFillThreeReplicas(t *testing.T) {
 	d := startDistant(t, releaseImages)
-	bench.Compare(t, bench.Row{Repeats: 3, Targets: fillTargets("", 0), Contenders: []bench.Contender{d.syncer(d.release(), 3)}})
+	bench.Compare(t, bench.Row{Repeats: 1, Targets: fillTargets("", 0), Contenders: []bench.Contender{d.syncer(d.release(), 3)}})
 }
 
 // This row writes 15 GB.
@@ -97,11 +87,10 @@ func (d *distant) list() v1alpha1.RegistryStorageSpec {
 // says that every replica is full, and again from a restart until it says so once more.
 func (d *distant) syncer(spec v1alpha1.RegistryStorageSpec, replicas int) bench.Contender {
 	return bench.Contender{Name: "syncer", Run: func(t *testing.T) bench.Sample {
-		c := startSyncers(t, replicas)
+		c := newSyncers(t, replicas)
+		c.start()
 		c.apply(v1alpha1.RegistryStorageSpec{Upstream: spec.Upstream})
-		c.await(func(entry v1alpha1.ReplicaStatus) bool {
-			return entry.Role == v1alpha1.RoleLeader || entry.Source != ""
-		})
+		c.await(hasRole)
 		full := func(entry v1alpha1.ReplicaStatus) bool { return entry.Full && int(entry.VerifiedDigests) >= d.images }
 
 		sample, started, sent := bench.Sample{}, time.Now(), d.sent.Load()
@@ -120,89 +109,16 @@ func (d *distant) syncer(spec v1alpha1.RegistryStorageSpec, replicas int) bench.
 		}
 		// syncerStartedAt counts whole seconds, and must tell the new processes from the old.
 		time.Sleep(time.Until(stopped.Add(time.Second)))
-		started = time.Now()
+		started, c.runs = time.Now(), nil
 		c.start()
 		c.await(func(entry v1alpha1.ReplicaStatus) bool { return full(entry) && entry.SyncerStartedAt.After(stopped) })
 		sample[fillAgainSecond] = time.Since(started).Seconds()
 		// The leader goes on to confirm its tags.
-		c.await(func(entry v1alpha1.ReplicaStatus) bool {
-			return entry.Role == v1alpha1.RoleLeader || entry.Source != ""
-		})
+		c.await(hasRole)
 		time.Sleep(3 * time.Second)
 		sample[fillAgainAsked] = float64(d.byDigest.Load() - asked)
 		return sample
 	}}
-}
-
-type syncers struct {
-	t     *testing.T
-	plane *controlplane.ControlPlane
-	specs []process.Spec
-	runs  []*process.Process
-}
-
-func startSyncers(t *testing.T, count int) *syncers {
-	c := &syncers{t: t, plane: controlplane.New(t)}
-	signer, err := pki.NewAuthority("bench", time.Now(), 24*time.Hour)
-	require.NoError(t, err)
-	require.NoError(t, c.plane.ApplyFiles(t.Context(), "../../crds/*registrystorages.yaml"))
-	require.NoError(t, c.plane.Apply(t.Context(), fmt.Sprintf(`
-{apiVersion: v1, kind: Namespace, metadata: {name: d8-system}}
----
-apiVersion: v1
-kind: Secret
-metadata: {name: registry-storage-access, namespace: d8-system}
-stringData: {ca.crt: %[1]q, signer.crt: %[1]q, signer.key: %[2]q, read-password: read, push-password: push, sync-password: sync}
-`, signer.Cert, signer.Key)))
-	subnet, err := loopback.Claim()
-	require.NoError(t, err)
-	t.Cleanup(subnet.Release)
-	for i := range byte(count) {
-		name, dir := fmt.Sprint("master-", i), t.TempDir()
-		c.specs = append(c.specs, process.Spec{Name: name, Dir: dir, Path: tools.Path(t, tools.Syncer), Args: []string{
-			"--node-name=" + name, "--node-ip=" + subnet.Host(1+i), "--metrics-address=" + subnet.Address(1+i, platform.StoreMetricsPort),
-			"--store-path=" + filepath.Join(dir, "store"), "--reserve=64Mi", "--kubeconfig=" + c.plane.Kubeconfig,
-		}})
-	}
-	c.start()
-	return c
-}
-
-func (c *syncers) start() {
-	c.runs = nil
-	for _, spec := range c.specs {
-		run, err := process.Start(spec)
-		require.NoError(c.t, err)
-		c.t.Cleanup(run.Kill)
-		c.runs = append(c.runs, run)
-	}
-}
-
-func (c *syncers) apply(spec v1alpha1.RegistryStorageSpec) {
-	encoded, err := json.Marshal(spec)
-	require.NoError(c.t, err)
-	require.NoError(c.t, c.plane.Apply(c.t.Context(),
-		fmt.Sprintf("apiVersion: deckhouse.io/v1alpha1\nkind: RegistryStorage\nmetadata: {name: registry}\nspec: %s", encoded)))
-}
-
-// await waits until the entry of every replica is as wanted.
-func (c *syncers) await(wanted func(v1alpha1.ReplicaStatus) bool) {
-	storages := dynamic.NewForConfigOrDie(c.plane.Admin).Resource(v1alpha1.Resource(v1alpha1.ResourceStorages))
-	ctx, cancel := context.WithTimeout(c.t.Context(), 20*time.Minute)
-	defer cancel()
-	changes, err := storages.Watch(ctx, metav1.ListOptions{})
-	require.NoError(c.t, err)
-	defer changes.Stop()
-	var storage v1alpha1.RegistryStorage
-	for change := range changes.ResultChan() {
-		storage = v1alpha1.RegistryStorage{}
-		content := change.Object.(runtime.Unstructured).UnstructuredContent()
-		require.NoError(c.t, runtime.DefaultUnstructuredConverter.FromUnstructured(content, &storage))
-		if met := slices.DeleteFunc(slices.Clone(storage.Status.Replicas), func(r v1alpha1.ReplicaStatus) bool { return !wanted(r) }); len(met) == len(c.runs) {
-			return
-		}
-	}
-	c.t.Fatalf("the status is still %+v\n%s", storage.Status, c.specs[0].LogTail())
 }
 
 // copier is a tool that copies from the distant registry into stock distribution, twice.

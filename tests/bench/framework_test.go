@@ -13,7 +13,7 @@ func TestFrameworkJudgesMedians(t *testing.T) {
 		r.add("ours", Sample{"s": value})
 		r.add("peer", Sample{"s": 6})
 	}
-	_, misses := r.judge(Row{Contenders: []Contender{{Name: "ours"}, {Name: "peer"}}, Targets: []Target{
+	report, misses := r.judge(Row{Contenders: []Contender{{Name: "ours"}, {Name: "peer"}}, Targets: []Target{
 		{Figure: "s", Peer: "peer", Factor: 3},
 		{Figure: "s", Peer: "peer", Factor: 3.1},
 		{Figure: "s", AtMost: 2},
@@ -26,9 +26,11 @@ func TestFrameworkJudgesMedians(t *testing.T) {
 		"MISSED: s: 2, at most 1 wanted",
 		"MISSED: s: not measured",
 	}, misses)
+	assert.Contains(t, report, "| Figure | ours | peer |\n|---|---|---|\n| s | 2 (1 to 9) | 6, 3x |\n")
 }
 
 func TestFrameworkMeasuresAProcess(t *testing.T) {
 	assert.Positive(t, CPU(t, os.Getpid()))
 	assert.Greater(t, PeakMB(t, os.Getpid()), 1.0)
+	assert.GreaterOrEqual(t, Descriptors(t, os.Getpid()), 3)
 }

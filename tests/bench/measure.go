@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -42,6 +43,18 @@ func PeakMB(t testing.TB, pid int) float64 {
 	require.NoError(t, err)
 	return kib * 1024 / 1e6
 }
+
+// Descriptors returns how many files and sockets a running process has open.
+func Descriptors(t testing.TB, pid int) int {
+	t.Helper()
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	assert.NoError(t, err)
+	return len(open)
+}
+
+// InMemory puts the test's temporary directories on tmpfs, for rows that make many files and do not measure the disk.
+// It must come before the first of them.
+func InMemory(t testing.TB) { t.Setenv("TMPDIR", cmp.Or(os.Getenv("BENCH_TMPFS"), "/dev/shm")) }
 
 // Parallel calls work with each number below count, from so many goroutines, and fails the test on an error.
 func Parallel(t testing.TB, goroutines, count int, work func(i int) error) {

@@ -3,13 +3,16 @@
 package bench_test
 
 import (
+	"fmt"
 	"net/http"
-	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
 
 	"example.com/registry/lib/oci"
@@ -17,16 +20,26 @@ import (
 	"example.com/registry/lib/serve"
 	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/bench"
-	"example.com/registry/tests/fixture"
+	"example.com/registry/tests/faulty"
 	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
+	"example.com/registry/tests/testca"
 )
 
-// coldUpstream has one image, adds 30 ms to each request and sends 100 MB/s in all.
-type coldUpstream struct {
-	*httptest.Server
-	image     storetest.Image
-	downloads atomic.Int64
+const (
+	firstByte      = "first byte s"
+	allDone        = "all done s"
+	layerDownloads = "downloads of the layer"
+)
+
+// slowUpstream serves a store anonymously. It adds 30 ms to each request and sends 100 MB/s in all.
+type slowUpstream struct {
+	bench.Origin
+	ca     *testca.Authority
+	origin *replica.Replica
+	// downloads counts the requests that read the blob at the path that watched ends in.
+	requests, downloads atomic.Int64
+	watched             atomic.Pointer[string]
 }
 
 type cappedWriter struct {
@@ -44,80 +57,110 @@ func (w cappedWriter) Write(p []byte) (int, error) {
 
 func (w cappedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
-func newColdUpstream(t *testing.T, size int) *coldUpstream {
-	origin := replica.Start(t, replica.Options{})
-	u := &coldUpstream{image: storetest.New("cold", storetest.Bytes("cold", size)).Push(t, origin.Store, platform.InClusterPath, "v1")}
-	handler, link := origin.Server.Handler(serve.Read), rate.NewLimiter(100e6, 8*oci.DefaultBufferSize)
-	u.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		time.Sleep(30 * time.Millisecond)
-		if r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/blobs/") {
+func newSlowUpstream(t *testing.T) *slowUpstream {
+	u := &slowUpstream{ca: testca.New("upstream"), origin: replica.Start(t, replica.Options{})}
+	handler, link := u.origin.Server.Handler(serve.Read), rate.NewLimiter(100e6, 8*oci.DefaultBufferSize)
+	u.Host = faulty.ServeTLS(t, u.ca, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(distantDelay)
+		u.requests.Add(1)
+		if watched := u.watched.Load(); watched != nil && r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, *watched) {
 			u.downloads.Add(1)
 		}
 		r.SetBasicAuth(platform.ReadAccount, replica.ReadPassword)
 		handler.ServeHTTP(cappedWriter{w, r, link}, r)
 	}))
-	t.Cleanup(u.Close)
+	u.CAFile = filepath.Join(t.TempDir(), "ca.crt")
+	require.NoError(t, os.WriteFile(u.CAFile, u.ca.CertPEM, 0o644))
 	return u
 }
 
-// stampede has each client resolve the tag and then read the layer, all at once.
-func (u *coldUpstream) stampede(t *testing.T, clients, pid int, target fixture.Target) bench.Sample {
-	p, firstBytes := newPuller(t, target), [2][]float64{make([]float64, clients), make([]float64, clients)}
-	// Naming the layer hashes it, which must not be timed.
-	objects := []object{manifestOf(u.image, "", "v1"), layerOf(u.image, "")}
-	u.downloads.Store(0)
-	began := time.Now()
-	cpu := bench.CPUDuring(t, pid, func() {
-		bench.Parallel(t, clients, clients, func(i int) error {
-			for step, wanted := range objects {
-				firstByte, err := p.get(wanted.path, wanted.size)
-				if err != nil {
-					return err
-				}
-				firstBytes[step][i] = firstByte.Sub(began).Seconds()
-			}
-			return nil
-		})
-	})
-	return bench.Sample{
-		"manifest s": bench.Median(firstBytes[0]), "first byte s": bench.Median(firstBytes[1]), "all done s": time.Since(began).Seconds(), "CPU s": cpu.Seconds(),
-		"downloads": float64(u.downloads.Load()), "peak MB": bench.PeakMB(t, pid),
-	}
+// coldImage is an image of one layer at a slowUpstream.
+type coldImage struct {
+	upstream        *slowUpstream
+	manifest, layer object
 }
 
-func (u *coldUpstream) throughStore(name string, clients int) bench.Contender {
+func (u *slowUpstream) add(t *testing.T, tag string, size int) coldImage {
+	image := storetest.New(tag, storetest.Bytes(tag, size)).Push(t, u.origin.Store, platform.InClusterPath, tag)
+	return coldImage{u, manifestOf(image, "", tag), layerOf(image, "")}
+}
+
+// stampede has each client resolve the tag and then read the layer, all at once and spread over the servers.
+func (c coldImage) stampede(t *testing.T, clients int, servers ...server) bench.Sample {
+	sample, firstBytes := bench.Sample{}, [2][]float64{make([]float64, clients), make([]float64, clients)}
+	var pullers []*puller
+	for _, s := range servers {
+		pullers = append(pullers, newPuller(t, s.target))
+		sample["CPU s"] -= bench.CPU(t, s.pid).Seconds()
+	}
+	c.upstream.watched.Store(&c.layer.path)
+	requests, downloads, began := c.upstream.requests.Load(), c.upstream.downloads.Load(), time.Now()
+	bench.Parallel(t, clients, clients, func(i int) error {
+		for step, wanted := range []object{c.manifest, c.layer} {
+			at, err := pullers[i%len(pullers)].get(wanted.path, wanted.size)
+			if err != nil {
+				return err
+			}
+			firstBytes[step][i] = at.Sub(began).Seconds()
+		}
+		return nil
+	})
+	sample[allDone], sample["manifest s"], sample[firstByte] = time.Since(began).Seconds(), bench.Median(firstBytes[0]), bench.Median(firstBytes[1])
+	sample["upstream requests"], sample[layerDownloads] = float64(c.upstream.requests.Load()-requests), float64(c.upstream.downloads.Load()-downloads)
+	for _, s := range servers {
+		sample["CPU s"] += bench.CPU(t, s.pid).Seconds()
+		sample["peak MB"] = max(sample["peak MB"], bench.PeakMB(t, s.pid))
+	}
+	return sample
+}
+
+func (c coldImage) throughStore(name string, clients int) bench.Contender {
 	return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
-		endpoint := upstream.Endpoint{Scheme: "http", Host: u.Listener.Addr().String(), Path: platform.InClusterPath}
+		endpoint := upstream.Endpoint{Host: c.upstream.Host, Path: platform.InClusterPath, CA: string(c.upstream.ca.CertPEM)}
 		ours := replica.Launch(t, replica.Settings{Upstream: &endpoint})
-		return u.stampede(t, clients, ours.Run.PID(), ours.Reader())
+		return c.stampede(t, clients, server{pid: ours.Run.PID(), target: ours.Reader()})
 	}}
 }
 
 func TestStoreStampede(t *testing.T) {
-	u := newColdUpstream(t, 100e6)
+	const clients = 50
+	u := newSlowUpstream(t)
+	image := u.add(t, "cold", 100e6)
+	through := func(name string, start func(*testing.T) *bench.Server) bench.Contender {
+		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample { return image.stampede(t, clients, peer(name, start(t))) }}
+	}
 	bench.Compare(t, bench.Row{
 		Repeats: 3,
-		Contenders: []bench.Contender{u.throughStore("store", 50), {Name: "distribution", Run: func(t *testing.T) bench.Sample {
-			peer := bench.StartDistribution(t, bench.DistributionOptions{ProxyOf: u.URL})
-			return u.stampede(t, 50, peer.PID(), peer.Target())
-		}}},
+		Contenders: []bench.Contender{
+			image.throughStore("store", clients),
+			through(distribution, func(t *testing.T) *bench.Server {
+				return bench.StartDistribution(t, bench.DistributionOptions{ProxyOf: &u.Origin})
+			}),
+			through(zot, func(t *testing.T) *bench.Server { return bench.StartZot(t, bench.ZotOptions{ProxyOf: &u.Origin}) }),
+			through("zot, streaming", func(t *testing.T) *bench.Server {
+				return bench.StartZot(t, bench.ZotOptions{ProxyOf: &u.Origin, Stream: true})
+			}),
+			through("bare server, warm", func(t *testing.T) *bench.Server { return bench.StartBare(t, bench.BareFiles(t, u.origin.Path)) }),
+		},
 		Targets: []bench.Target{
-			{Figure: "first byte s", Peer: "distribution", Factor: 6},
-			{Figure: "all done s", Peer: "distribution", Factor: 1.5},
-			{Figure: "downloads", AtMost: 1},
-			{Figure: "peak MB", AtMost: 96},
+			{Figure: firstByte, Peer: distribution, Factor: 6}, {Figure: allDone, Peer: distribution, Factor: 1.5},
+			{Figure: firstByte, Peer: zot, Factor: 6}, {Figure: allDone, Peer: zot, Factor: 1.5},
+			{Figure: firstByte, Peer: "zot, streaming", Factor: 1}, {Figure: allDone, Peer: "zot, streaming", Factor: 1},
+			{Figure: layerDownloads, AtMost: 1}, {Figure: "peak MB", AtMost: 96}, {Figure: "peak MB", Peer: zot, Factor: 1},
 		},
 	})
 }
 
 // Memory may grow by what a TLS connection needs, and by nothing that depends on the blob.
 func TestStoreMemory(t *testing.T) {
-	small, large := newColdUpstream(t, 20e6), newColdUpstream(t, 400e6)
-	bench.Compare(t, bench.Row{
-		Repeats: 1,
-		Contenders: []bench.Contender{
-			small.throughStore("200 clients of 20 MB", 200), small.throughStore("20 clients of 20 MB", 20), large.throughStore("20 clients of 400 MB", 20),
-		},
-		Targets: []bench.Target{{Figure: "peak MB", AtMost: 96}},
-	})
+	u := newSlowUpstream(t)
+	small, large := u.add(t, "small", 20e6), u.add(t, "large", 400e6)
+	row := bench.Row{Repeats: 1, Targets: []bench.Target{{Figure: "peak MB", AtMost: 96}}}
+	for _, load := range []struct {
+		clients int
+		image   coldImage
+	}{{200, small}, {20, small}, {20, large}} {
+		row.Contenders = append(row.Contenders, load.image.throughStore(fmt.Sprintf("%d clients of %d MB", load.clients, load.image.layer.size/1e6), load.clients))
+	}
+	bench.Compare(t, row)
 }

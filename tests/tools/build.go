@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path"
@@ -53,6 +54,29 @@ func goInstall(ctx context.Context, mainPackage, version string) (string, error)
 		return err
 	})
 	return filepath.Join(dir, name), err
+}
+
+// buildZot compiles zot inside its own module, with the newer Go that it needs. The go command fetches that.
+func buildZot(ctx context.Context) (string, error) {
+	dir, err := installOnce(ctx, "zot-"+zotVersion, func(dir string) error {
+		newerGo := func(args ...string) (string, error) {
+			cmd := goCommand(ctx, args...)
+			// Outside this repository, so that its go.mod and go.sum stay as they are.
+			cmd.Dir, cmd.Env = filepath.Dir(dir), append(cmd.Env, "GOTOOLCHAIN="+zotToolchain, "GOEXPERIMENT=jsonv2")
+			return output(cmd)
+		}
+		described, err := newerGo("mod", "download", "-json", "zotregistry.dev/zot/v2@"+zotVersion)
+		if err != nil {
+			return err
+		}
+		var module struct{ Dir string }
+		if err := json.Unmarshal([]byte(described), &module); err != nil {
+			return err
+		}
+		_, err = newerGo("build", "-C", module.Dir, "-trimpath", "-buildvcs=false", "-tags", "sync", "-o", filepath.Join(dir, "zot"), "./cmd/zot")
+		return err
+	})
+	return filepath.Join(dir, "zot"), err
 }
 
 func goCommand(ctx context.Context, args ...string) *exec.Cmd {

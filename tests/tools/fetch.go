@@ -16,6 +16,8 @@ const (
 	prometheusVersion    = "2.34.0"
 	controllerGenVersion = "v0.19.0"
 	containerd2Version   = "v2.2.10"
+	zotVersion           = "v2.1.23"
+	zotToolchain         = "go1.27.3"
 	setupEnvtestVersion  = "v0.24.1"
 	// envtest is not released for every patch version of Kubernetes.
 	envtestAssets = "1.34.x"

@@ -42,6 +42,8 @@ const (
 	ControllerGen Program = "controller-gen"
 	// Containerd2 is the daemon of the release line that Deckhouse ships as ContainerdV2.
 	Containerd2 Program = "containerd2"
+	// Zot is a peer of the benchmarks, with its sync extension.
+	Zot Program = "zot"
 )
 
 // Programs from Debian. FindDebian provides any other.
@@ -94,6 +96,8 @@ func Find(ctx context.Context, program Program) (string, error) {
 		return goInstall(ctx, "sigs.k8s.io/controller-tools/cmd/controller-gen", controllerGenVersion)
 	case Containerd2:
 		return goInstall(ctx, "github.com/containerd/containerd/v2/cmd/containerd", containerd2Version)
+	case Zot:
+		return buildZot(ctx)
 	case Containerd, Ctr:
 		return FindDebian(ctx, name, "containerd")
 	case Runc, Skopeo, Nginx:
