@@ -51,7 +51,9 @@ type Target struct {
 // Row is one comparison.
 type Row struct {
 	// Repeats defaults to five.
-	Repeats    int
+	Repeats int
+	// WritesMB is about how much a run writes to files. So much memory is touched before each.
+	WritesMB   int
 	Contenders []Contender
 	Targets    []Target
 }
@@ -70,6 +72,7 @@ func Compare(t *testing.T, row Row) {
 		for i := range row.Contenders {
 			// Each repeat starts with another contender.
 			if contender := row.Contenders[(i+repeat)%len(row.Contenders)]; !failed[contender.Name] {
+				touchMemory(t, row.WritesMB)
 				failed[contender.Name] = !t.Run(contender.Name, func(t *testing.T) { results.add(contender.Name, contender.Run(t)) })
 			}
 		}

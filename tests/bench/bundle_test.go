@@ -48,7 +48,7 @@ func TestBundlePush(t *testing.T) {
 		}}
 	}
 	bench.Compare(t, bench.Row{
-		Repeats: 1,
+		Repeats: 1, WritesMB: 5000,
 		Contenders: []bench.Contender{
 			contender("bundle-push", func(t *testing.T, c *local.Cluster) { run(t, c, "bundle", "push", dir, "--wait=false") }),
 			contender("d8-way-by-publish", func(t *testing.T, c *local.Cluster) {

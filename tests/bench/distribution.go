@@ -30,7 +30,7 @@ func StartDistribution(t testing.TB, opts DistributionOptions) *Server {
 		config += fmt.Sprintf("proxy: {remoteurl: %q}\n", "https://"+opts.ProxyOf.Host)
 		env = append(env, "SSL_CERT_FILE="+opts.ProxyOf.CAFile)
 	}
-	return s.start(t, tools.Path(t, tools.Distribution), env, "serve", DistributionConfig(t, cmp.Or(opts.Root, filepath.Join(s.dir, "data")), config))
+	return s.start(t, tools.Path(t, tools.Distribution), env, "serve", DistributionConfig(t, cmp.Or(opts.Root, DataDir(t)), config))
 }
 
 // DistributionConfig writes a configuration for the storage under root, with more YAML appended, and returns its file.

@@ -43,12 +43,12 @@ func fillTargets(peer string, factor float64) []bench.Target {
 
 func TestFillOneRepository(t *testing.T) {
 	d := startDistant(t, releaseImages)
-	bench.Compare(t, bench.Row{Repeats: 3, Targets: fillTargets("crane", 2.5), Contenders: []bench.Contender{d.syncer(d.release(), 1), d.crane(), d.bareDownload()}})
+	bench.Compare(t, bench.Row{Repeats: 3, WritesMB: 2000, Targets: fillTargets("crane", 2.5), Contenders: []bench.Contender{d.syncer(d.release(), 1), d.crane(), d.bareDownload()}})
 }
 
 func TestFillManyRepositories(t *testing.T) {
 	d := startDistant(t, releaseImages)
-	bench.Compare(t, bench.Row{Repeats: 1, Targets: fillTargets("skopeo", 4), Contenders: []bench.Contender{d.syncer(d.list(), 1), d.skopeo()}})
+	bench.Compare(t, bench.Row{Repeats: 1, WritesMB: 2000, Targets: fillTargets("skopeo", 4), Contenders: []bench.Contender{d.syncer(d.list(), 1), d.skopeo()}})
 }
 
 // Three replicas, so that the memory includes following the peers.
@@ -103,18 +103,10 @@ func (d *distant) syncer(spec v1alpha1.RegistryStorageSpec, replicas int) bench.
 			sample[fillPeak] = max(sample[fillPeak], bench.PeakMB(t, run.PID()))
 		}
 
-		asked, stopped := d.byDigest.Load(), time.Now()
-		for _, run := range c.runs {
-			run.Stop(time.Minute)
-		}
-		// syncerStartedAt counts whole seconds, and must tell the new processes from the old.
-		time.Sleep(time.Until(stopped.Add(time.Second)))
-		started, c.runs = time.Now(), nil
-		c.start()
-		c.await(func(entry v1alpha1.ReplicaStatus) bool { return full(entry) && entry.SyncerStartedAt.After(stopped) })
-		sample[fillAgainSecond] = time.Since(started).Seconds()
+		asked := d.byDigest.Load()
+		sample[fillAgainSecond] = c.restart().Seconds()
 		// The leader goes on to confirm its tags.
-		c.await(hasRole)
+		c.await(func(entry v1alpha1.ReplicaStatus) bool { return full(entry) && hasRole(entry) })
 		time.Sleep(3 * time.Second)
 		sample[fillAgainAsked] = float64(d.byDigest.Load() - asked)
 		return sample
@@ -164,7 +156,7 @@ func (d *distant) skopeo() bench.Contender {
 // bareDownload is the limit: it knows every digest beforehand, and only fetches, hashes, writes and syncs.
 func (d *distant) bareDownload() bench.Contender {
 	return bench.Contender{Name: "bare download", Run: func(t *testing.T) bench.Sample {
-		transport, dir, digests := testca.Transport(d.ca.CertPEM), t.TempDir(), slices.Collect(maps.Keys(d.objects))
+		transport, dir, digests := testca.Transport(d.ca.CertPEM), bench.DataDir(t), slices.Collect(maps.Keys(d.objects))
 		transport.MaxIdleConnsPerHost = 64
 		defer transport.CloseIdleConnections()
 		var buffers oci.Buffers

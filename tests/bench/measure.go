@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -51,10 +50,6 @@ func Descriptors(t testing.TB, pid int) int {
 	assert.NoError(t, err)
 	return len(open)
 }
-
-// InMemory puts the test's temporary directories on tmpfs, for rows that make many files and do not measure the disk.
-// It must come before the first of them.
-func InMemory(t testing.TB) { t.Setenv("TMPDIR", cmp.Or(os.Getenv("BENCH_TMPFS"), "/dev/shm")) }
 
 // Parallel calls work with each number below count, from so many goroutines, and fails the test on an error.
 func Parallel(t testing.TB, goroutines, count int, work func(i int) error) {

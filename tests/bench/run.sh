@@ -13,17 +13,19 @@ export BENCH_RESULTS=$PWD/bin/bench.md
 # The first build of zot takes longer than a row may.
 go run ./tests/tools/which zot distribution crane containerd2 >/dev/null
 
-status=0 summary= scratch=()
-trap 'rm -rf "${scratch[@]}"' EXIT
+status=0 summary=
+# Removed only at the end, because deleting many files slows down whoever makes the next ones.
+disk=$(mktemp -d -t b.XXX)
+export TMPDIR=$disk BENCH_DATA=$disk BENCH_TMPFS=$(mktemp -d -p /dev/shm b.XXX)
+trap 'rm -rf "$disk" "$BENCH_TMPFS"' EXIT
 for package; do
 	go test -c -tags bench -o "$program" "$package" || { status=1; summary+="| $package | does not build | |"$'\n'; continue; }
 	for row in $("$program" -test.list "$rows"); do
 		[[ $row == TestFramework* || -n ${BENCH_SKIP:-} && $row =~ $BENCH_SKIP ]] && continue
-		scratch=("$(mktemp -d -t b.XXX)" "$(mktemp -d -p /dev/shm b.XXX)")
 		began=$SECONDS outcome=passed
-		(cd "$package" && TMPDIR=${scratch[0]} BENCH_TMPFS=${scratch[1]} \
-			"$program" -test.v -test.timeout "${BENCH_TIMEOUT:-15m}" -test.run "^$row\$$parts") || outcome=FAILED status=1
-		rm -rf "${scratch[@]}"
+		(cd "$package" && "$program" -test.v -test.timeout "${BENCH_TIMEOUT:-15m}" -test.run "^$row\$$parts") || outcome=FAILED status=1
+		# A row that crashed has left its files.
+		find "$disk" "$BENCH_TMPFS" -type f -size +1M -exec truncate -s 0 {} +
 		summary+="| ${row#Test} | $outcome | $((SECONDS - began)) |"$'\n'
 	done
 done

@@ -42,21 +42,6 @@ type slowUpstream struct {
 	watched             atomic.Pointer[string]
 }
 
-type cappedWriter struct {
-	http.ResponseWriter
-	r    *http.Request
-	link *rate.Limiter
-}
-
-func (w cappedWriter) Write(p []byte) (int, error) {
-	if err := w.link.WaitN(w.r.Context(), len(p)); err != nil {
-		return 0, err
-	}
-	return w.ResponseWriter.Write(p)
-}
-
-func (w cappedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
 func newSlowUpstream(t *testing.T) *slowUpstream {
 	u := &slowUpstream{ca: testca.New("upstream"), origin: replica.Start(t, replica.Options{})}
 	handler, link := u.origin.Server.Handler(serve.Read), rate.NewLimiter(100e6, 8*oci.DefaultBufferSize)
@@ -67,7 +52,7 @@ func newSlowUpstream(t *testing.T) *slowUpstream {
 			u.downloads.Add(1)
 		}
 		r.SetBasicAuth(platform.ReadAccount, replica.ReadPassword)
-		handler.ServeHTTP(cappedWriter{w, r, link}, r)
+		handler.ServeHTTP(cappedReply{w, cappedLink{r.Context(), w, link}}, r)
 	}))
 	u.CAFile = filepath.Join(t.TempDir(), "ca.crt")
 	require.NoError(t, os.WriteFile(u.CAFile, u.ca.CertPEM, 0o644))
@@ -117,7 +102,7 @@ func (c coldImage) stampede(t *testing.T, clients int, servers ...server) bench.
 func (c coldImage) throughStore(name string, clients int) bench.Contender {
 	return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample {
 		endpoint := upstream.Endpoint{Host: c.upstream.Host, Path: platform.InClusterPath, CA: string(c.upstream.ca.CertPEM)}
-		ours := replica.Launch(t, replica.Settings{Upstream: &endpoint})
+		ours := replica.Launch(t, replica.Settings{Path: bench.DataDir(t), Upstream: &endpoint})
 		return c.stampede(t, clients, server{pid: ours.Run.PID(), target: ours.Reader()})
 	}}
 }
@@ -130,7 +115,7 @@ func TestStoreStampede(t *testing.T) {
 		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample { return image.stampede(t, clients, peer(name, start(t))) }}
 	}
 	bench.Compare(t, bench.Row{
-		Repeats: 3,
+		Repeats: 3, WritesMB: 400,
 		Contenders: []bench.Contender{
 			image.throughStore("store", clients),
 			through(distribution, func(t *testing.T) *bench.Server {

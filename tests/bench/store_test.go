@@ -153,16 +153,16 @@ func TestStorePush(t *testing.T) {
 		return bench.Contender{Name: name, Run: func(t *testing.T) bench.Sample { return push(t, peer(name, start(t))) }}
 	}
 	bench.Compare(t, bench.Row{
-		Repeats: 2,
+		Repeats: 2, WritesMB: 2000,
 		Contenders: []bench.Contender{
 			{Name: "store", Run: func(t *testing.T) bench.Sample {
-				ours := replica.Launch(t, replica.Settings{})
+				ours := replica.Launch(t, replica.Settings{Path: bench.DataDir(t)})
 				return push(t, server{"store", ours.Run.PID(), ours.Pusher(), ours.Settings.Profile})
 			}},
 			to(distribution, func(t *testing.T) *bench.Server { return bench.StartDistribution(t, bench.DistributionOptions{}) }),
 			to(zot, func(t *testing.T) *bench.Server { return bench.StartZot(t, bench.ZotOptions{}) }),
 			to("zot without syncs", func(t *testing.T) *bench.Server { return bench.StartZot(t, bench.ZotOptions{NoSync: true}) }),
-			to(bare, func(t *testing.T) *bench.Server { return bench.StartBare(t, t.TempDir()) }),
+			to(bare, func(t *testing.T) *bench.Server { return bench.StartBare(t, bench.DataDir(t)) }),
 		},
 		Targets: []bench.Target{{Figure: "CPU s", Peer: distribution, Factor: 1.9}, {Figure: "CPU s", Peer: zot, Factor: 1.5}, {Figure: "peak MB", AtMost: 96}},
 	})

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +19,7 @@ import (
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/pki"
 	"example.com/registry/lib/platform"
+	"example.com/registry/tests/bench"
 	"example.com/registry/tests/controlplane"
 	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/loopback"
@@ -58,7 +58,7 @@ stringData: {ca.crt: %[1]q, signer.crt: %[1]q, signer.key: %[2]q, read-password:
 	require.NoError(t, err)
 	t.Cleanup(c.subnet.Release)
 	for range count {
-		c.stores = append(c.stores, filepath.Join(t.TempDir(), "store"))
+		c.stores = append(c.stores, bench.DataDir(t))
 	}
 	return c
 }
@@ -80,6 +80,21 @@ func (c *syncers) startNext() {
 	require.NoError(c.t, err)
 	c.t.Cleanup(run.Kill)
 	c.runs = append(c.runs, run)
+}
+
+// restart replaces every replica's process, and returns how long it then took until all were full again.
+func (c *syncers) restart() time.Duration {
+	stopped := time.Now()
+	for _, run := range c.runs {
+		run.Stop(time.Minute)
+	}
+	// syncerStartedAt counts whole seconds, and must tell the new processes from the old.
+	time.Sleep(time.Until(stopped.Add(time.Second)))
+	started := time.Now()
+	c.runs = nil
+	c.start()
+	c.await(func(entry v1alpha1.ReplicaStatus) bool { return entry.Full && entry.SyncerStartedAt.After(stopped) })
+	return time.Since(started)
 }
 
 // hosts returns the read listeners.

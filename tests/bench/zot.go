@@ -3,7 +3,6 @@ package bench
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,7 +26,7 @@ type ZotOptions struct {
 func StartZot(t testing.TB, opts ZotOptions) *Server {
 	t.Helper()
 	s, env := newServer(t), []string(nil)
-	config := s.zotListener() + fmt.Sprintf("storage: {rootDirectory: %q, dedupe: false, gc: false, commit: %t}\n", cmp.Or(opts.Root, filepath.Join(s.dir, "data")), !opts.NoSync)
+	config := s.zotListener() + fmt.Sprintf("storage: {rootDirectory: %q, dedupe: false, gc: false, commit: %t}\n", cmp.Or(opts.Root, DataDir(t)), !opts.NoSync)
 	if opts.ProxyOf != nil {
 		config += fmt.Sprintf(`extensions: {sync: {enable: true, registries: [{urls: [%q], onDemand: true, stream: %t, tlsVerify: true,
   manifestCheckInterval: 1h, syncLegacyCosignTags: false, reqConcurrent: 64, disableHTTP2: true}]}}`, "https://"+opts.ProxyOf.Host, opts.Stream)

@@ -206,6 +206,9 @@ func (c *Cluster) sync(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// StopStandIns ends the work of the stand-in controllers and kubelets. The processes that run go on.
+func (c *Cluster) StopStandIns() { c.stopSync() }
+
 // AgentNode returns the node that runs the agent.
 func (c *Cluster) AgentNode() *kubelet.Kubelet { return c.Nodes[0] }
 
