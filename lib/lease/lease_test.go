@@ -185,3 +185,30 @@ func TestRestartedHolderLeadsAtOnceInANewTerm(t *testing.T) {
 		assert.Equal(t, 8, s.record.LeaderTransitions)
 	})
 }
+
+func (s *server) deleteLease() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.record, s.version = resourcelock.LeaderElectionRecord{}, 0
+}
+
+func TestDeletedLeaseIsNotTakenWhileItsHolderMayStillWork(t *testing.T) {
+	for _, cutOff := range []bool{false, true} {
+		for offset := time.Duration(0); offset < 2*time.Second; offset += 130 * time.Millisecond {
+			synctest.Test(t, func(t *testing.T) {
+				s := &server{}
+				a := s.join(t, "a", 500*time.Millisecond)
+				within(t, time.Second, a.working.Load)
+				b := s.join(t, "b", 0)
+				time.Sleep(5*time.Second + offset)
+
+				a.cutOff.Store(cutOff)
+				s.deleteLease()
+				time.Sleep(13 * time.Second)
+				assert.EqualValues(t, 1, s.working.Load())
+				assert.False(t, cutOff && a.working.Load())
+				assert.Greater(t, b.State().Term, uint64(1))
+			})
+		}
+	}
+}

@@ -36,6 +36,8 @@ type observedLock struct {
 	contactAt time.Time
 	// heldUntil is zero unless this process wrote the record.
 	heldUntil time.Time
+	// barredUntil is when the lease may be created again, after it was deleted under another holder.
+	barredUntil time.Time
 }
 
 func (l *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -49,12 +51,30 @@ func (l *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 	case err == nil:
 		l.observe(*record)
 	case apierrors.IsNotFound(err):
-		l.observe(resourcelock.LeaderElectionRecord{LeaderTransitions: int(l.state().Term)})
+		l.observeMissing()
 	}
 	return record, raw, err
 }
 
+// observeMissing gives the holder of a deleted lease the time to stop, or to make it again. client-go would
+// create it at once.
+func (l *observedLock) observeMissing() {
+	last := l.state()
+	l.observe(resourcelock.LeaderElectionRecord{LeaderTransitions: int(last.Term)})
+	if last.Holder != "" && last.Holder != l.Identity() && !last.Lapsed {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.barredUntil = time.Now().Add(Duration)
+	}
+}
+
 func (l *observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	l.mu.Lock()
+	barred := time.Now().Before(l.barredUntil)
+	l.mu.Unlock()
+	if barred {
+		return errNotWanted
+	}
 	return l.write(ctx, record, l.Interface.Create)
 }
 
