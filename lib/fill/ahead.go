@@ -13,14 +13,14 @@ import (
 	"example.com/registry/lib/wake"
 )
 
-// AheadRate is the most bytes a second that copying ahead takes.
-const AheadRate = 16 << 20
+// aheadRate is the most bytes a second that copying ahead takes.
+const aheadRate = 16 << 20
 
 var errLittleRoom = errors.New("less than a fifth of the store is free")
 
 // copyAhead copies the pending releases while the store holds the set, one release at a time.
 func (f *Filler) copyAhead(ctx context.Context) {
-	l := newLedger(f.copier, f.holdings, rate.NewLimiter(AheadRate, oci.DefaultBufferSize).WaitN)
+	l := newLedger(f.copier, f.holdings, rate.NewLimiter(aheadRate, oci.DefaultBufferSize).WaitN)
 	for ctx.Err() == nil {
 		report, next := f.Report()
 		var missing []imageset.Ref

@@ -88,7 +88,7 @@ func (b *Batch) complete(ctx context.Context, source *Source, repository, tag st
 		return err
 	}
 	if parsed.IsIndex() && depth >= manifest.MaxDepth {
-		return fmt.Errorf("indexes are nested more than %d deep", manifest.MaxDepth)
+		return errTooDeep
 	}
 	// One failure does not cancel the rest: what arrives now need not be fetched next time.
 	var parts errgroup.Group

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,9 +50,9 @@ func TestRateLimitOnlyDelays(t *testing.T) {
 	virtual.Run(t, func(t *testing.T) {
 		up := newRegistry(t)
 		release, _ := up.release(t, "v1.0.0", 20)
-		var limited atomic.Int32
+		limitedUntil := time.Now().Add(time.Minute)
 		up.SetFault(func(w http.ResponseWriter, r *http.Request) bool {
-			if !strings.Contains(r.URL.Path, "/manifests/sha256:") || limited.Add(1) > 30 {
+			if !strings.Contains(r.URL.Path, "/manifests/sha256:") || time.Now().After(limitedUntil) {
 				return false
 			}
 			w.WriteHeader(http.StatusTooManyRequests)

@@ -96,6 +96,14 @@ func (f *Filler) publish(change func(*Report)) {
 	f.reported.Fire()
 }
 
+// Sources returns where the fill reads now.
+func (f *Filler) Sources() Sources {
+	if t := f.current(); t != nil {
+		return t.sources
+	}
+	return Sources{}
+}
+
 func (f *Filler) current() *task {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -11,21 +11,12 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"example.com/registry/lib/imageset"
-	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/oci"
 	"example.com/registry/lib/upstream"
 )
 
 // peekLimit bounds the reading of one list from one source.
 const peekLimit = 5 * time.Minute
-
-// Sources returns where the fill reads now.
-func (f *Filler) Sources() Sources {
-	if t := f.current(); t != nil {
-		return t.sources
-	}
-	return Sources{}
-}
 
 // Peek is Images for a store that may lack the room for a release's image: what is not held is read
 // from the peers or else the origin, and nothing is stored.
@@ -57,8 +48,24 @@ type remote struct {
 func (r remote) list(ctx context.Context, kind imageset.Kind, reference, listedIn string) ([]imageset.Ref, error) {
 	ctx, cancel := context.WithTimeout(ctx, peekLimit)
 	defer cancel()
+	// Closing a layer that does not match its digest sets unverified: a list read from it could give away
+	// images that must stay.
 	var unverified error
-	platforms, err := r.filesystems(ctx, reference, 1, &unverified)
+	platforms, err := imageReader{
+		manifest: func(reference string) ([]byte, error) {
+			fetched, err := r.Manifest(ctx, r.name, reference)
+			return fetched.Body, err
+		},
+		check: func(digest.Digest) error { return nil },
+		open: func(layer digest.Digest) (io.ReadCloser, error) {
+			body, err := r.Blob(ctx, r.name, layer, oci.Range{})
+			if err != nil {
+				return nil, err
+			}
+			sum := digest.SHA256.Digester()
+			return &checkedLayer{Reader: io.TeeReader(body, sum.Hash()), body: body, sum: sum, want: layer, unverified: &unverified}, nil
+		},
+	}.filesystems(reference, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -67,43 +74,6 @@ func (r remote) list(ctx context.Context, kind imageset.Kind, reference, listedI
 		return nil, unverified
 	}
 	return refs, err
-}
-
-// filesystems returns an image's layers for each of its platforms. Closing a layer that does not match
-// its digest sets unverified: a list read from it could give away images that must stay.
-func (r remote) filesystems(ctx context.Context, reference string, depth int, unverified *error) ([]imageset.Filesystem, error) {
-	if depth > manifest.MaxDepth {
-		return nil, fmt.Errorf("indexes are nested more than %d deep", manifest.MaxDepth)
-	}
-	fetched, err := r.Manifest(ctx, r.name, reference)
-	if err != nil {
-		return nil, err
-	}
-	parsed, err := manifest.Parse(fetched.Body)
-	if err != nil {
-		return nil, err
-	}
-	var platforms []imageset.Filesystem
-	for _, child := range parsed.Children {
-		nested, err := r.filesystems(ctx, string(child.Digest), depth+1, unverified)
-		if err != nil {
-			return nil, err
-		}
-		platforms = append(platforms, nested...)
-	}
-	var layers imageset.Filesystem
-	for _, layer := range descriptors(fetched.Body, "layers") {
-		open := func() (io.ReadCloser, error) {
-			body, err := r.Blob(ctx, r.name, layer.Digest, oci.Range{})
-			if err != nil {
-				return nil, err
-			}
-			sum := digest.SHA256.Digester()
-			return &checkedLayer{Reader: io.TeeReader(body, sum.Hash()), body: body, sum: sum, want: layer.Digest, unverified: unverified}, nil
-		}
-		layers = append(layers, imageset.Layer{MediaType: layer.MediaType, Open: open})
-	}
-	return append(platforms, layers), nil
 }
 
 // checkedLayer is compared with its digest when it is closed, since an archive ends before its blob does.

@@ -9,8 +9,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"github.com/tidwall/gjson"
 
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/store"
@@ -98,39 +96,17 @@ func (r *Releases) list(ctx context.Context, kind imageset.Kind, image imageset.
 	return refs, err
 }
 
-// filesystems returns an image's layers for each of its platforms. It verifies them first: a list
-// read from a damaged layer could make a store look full.
+// filesystems returns a held image's layers. It verifies them first: a list read from a damaged layer
+// could make a store look full.
 func (r *Releases) filesystems(ctx context.Context, repository string, dgst digest.Digest) ([]imageset.Filesystem, error) {
-	content, err := r.store.Manifest(repository, "", dgst)
-	if err != nil {
-		return nil, err
-	}
-	var platforms []imageset.Filesystem
-	for _, child := range descriptors(content.Body, "manifests") {
-		nested, err := r.filesystems(ctx, repository, child.Digest)
-		if err != nil {
-			return nil, err
-		}
-		platforms = append(platforms, nested...)
-	}
-	var layers imageset.Filesystem
-	for _, layer := range descriptors(content.Body, "layers") {
-		if err := r.store.Verify(ctx, layer.Digest, nil); err != nil {
-			return nil, err
-		}
-		open := func() (io.ReadCloser, error) { return r.store.Reader(repository, layer.Digest) }
-		layers = append(layers, imageset.Layer{MediaType: layer.MediaType, Open: open})
-	}
-	return append(platforms, layers), nil
-}
-
-// descriptors reads a list of a manifest that the store has already validated.
-func descriptors(body []byte, field string) []ocispec.Descriptor {
-	var listed []ocispec.Descriptor
-	for _, item := range gjson.GetBytes(body, field).Array() {
-		listed = append(listed, ocispec.Descriptor{MediaType: item.Get("mediaType").Str, Digest: digest.Digest(item.Get("digest").Str)})
-	}
-	return listed
+	return imageReader{
+		manifest: func(reference string) ([]byte, error) {
+			content, err := r.store.Manifest(repository, "", digest.Digest(reference))
+			return content.Body, err
+		},
+		check: func(layer digest.Digest) error { return r.store.Verify(ctx, layer, nil) },
+		open:  func(layer digest.Digest) (io.ReadCloser, error) { return r.store.Reader(repository, layer) },
+	}.filesystems(string(dgst), 1)
 }
 
 // localDigest returns what ref stands for in the store, or "" for a tag that it does not have.

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// ScrubRate is the most bytes a second that the scrub reads. The disk may be etcd's too.
-	ScrubRate = 16 << 20
+	// scrubRate is the most bytes a second that the scrub reads. The disk may be etcd's too.
+	scrubRate = 16 << 20
 	// scrubSeekCost is what opening a blob counts for.
 	scrubSeekCost = 64 << 10
 	// A sweep is followed by a rest of scrubRest times its length, within these bounds.
@@ -32,20 +32,20 @@ type ScrubResult struct{ Checked, Damaged, Repaired int }
 
 // Scrub compares every blob with its digest, over and over until ctx ends, and tells swept of each sweep.
 func (f *Filler) Scrub(ctx context.Context, swept func(ScrubResult)) {
-	pace := rate.NewLimiter(ScrubRate, oci.DefaultBufferSize).WaitN
+	pace := rate.NewLimiter(scrubRate, oci.DefaultBufferSize).WaitN
 	for rest := minScrubRest; ; {
 		if wake.Wait(ctx, rest); ctx.Err() != nil {
 			return
 		}
 		started := time.Now()
-		swept(f.Sweep(ctx, pace))
+		swept(f.sweep(ctx, pace))
 		rest = min(max(scrubRest*time.Since(started), minScrubRest), maxScrubRest)
 	}
 }
 
-// Sweep checks each blob once. The store sets a damaged one aside, which takes full back; it is then
+// sweep checks each blob once. The store sets a damaged one aside, which takes full back; it is then
 // fetched again. Should that fail, the fill keeps trying for the set, and replication for what was pushed.
-func (f *Filler) Sweep(ctx context.Context, pace store.Pace) ScrubResult {
+func (f *Filler) sweep(ctx context.Context, pace store.Pace) ScrubResult {
 	var result ScrubResult
 	for _, blob := range f.store.Blobs() {
 		if pace(ctx, scrubSeekCost) != nil {

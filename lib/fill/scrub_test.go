@@ -37,7 +37,7 @@ func TestScrubTakesFullBackUntilGoodCopiesArrive(t *testing.T) {
 		require.NoError(t, os.Truncate(storetest.BlobFile(f.path, images[2].Layer()), 10))
 		require.NoError(t, os.Remove(storetest.BlobFile(f.path, images[3].Layer())))
 
-		assert.Zero(t, f.Sweep(t.Context(), unpaced).Repaired)
+		assert.Zero(t, f.sweep(t.Context(), unpaced).Repaired)
 		assert.False(t, f.await(func(r Report) bool { return len(r.Missing) == 4 }).Full)
 		up.SetFault(nil)
 		f.await(full)
@@ -55,7 +55,7 @@ func TestScrubRepairsWhatIsOutsideTheSetAndCountsItsReads(t *testing.T) {
 		image.Copy(t, f.store, Stored("app"), "v1")
 		flipByte(t, f.path, image.Layer())
 		paced := 0
-		result := f.Sweep(t.Context(), func(_ context.Context, n int) error { paced += n; return nil })
+		result := f.sweep(t.Context(), func(_ context.Context, n int) error { paced += n; return nil })
 		assert.Equal(t, ScrubResult{Checked: 4, Damaged: 1, Repaired: 1}, result)
 		assert.GreaterOrEqual(t, paced, 4*scrubSeekCost+3000)
 		assert.NoError(t, image.Read(t.Context(), f.store, Stored("app"), "v1"))
