@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -87,12 +88,8 @@ func inUseCommand(s *session) *cobra.Command {
 		Short:             "Print the primary images that workloads name, as a storage.source.images list",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(command *cobra.Command, _ []string) error {
-			cluster, err := s.admin()
-			if err != nil {
-				return err
-			}
-			counted, err := cluster.Usage(command.Context())
+		RunE: s.onCluster(func(ctx context.Context, cluster *admin.Cluster) error {
+			counted, err := cluster.Usage(ctx)
 			if err != nil {
 				return err
 			}
@@ -105,7 +102,7 @@ func inUseCommand(s *session) *cobra.Command {
 			}
 			settings.Storage.Source.Images = append([]string{}, counted.Images...)
 			return show(s, cmp.Or(output, "yaml"), settings, nil)
-		},
+		}),
 	}
 	output.addTo(command)
 	return command

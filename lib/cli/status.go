@@ -35,25 +35,21 @@ The images that pods fail to pull are traced as "explain" would trace them.
 The exit code is 2 if something needs an administrator.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(command *cobra.Command, _ []string) error {
-			cluster, err := s.admin()
-			if err != nil {
-				return err
-			}
+		RunE: s.onCluster(func(ctx context.Context, cluster *admin.Cluster) error {
 			if watch {
-				return s.watchStatus(command.Context(), cluster, output)
+				return s.watchStatus(ctx, cluster, output)
 			}
-			observed, err := cluster.ObserveAllPulls(command.Context())
+			observed, err := cluster.ObserveAllPulls(ctx)
 			if err != nil {
 				return err
 			}
 			status := overview.Of(observed)
-			cluster.Diagnose(command.Context(), observed, status.FailingPulls)
+			cluster.Diagnose(ctx, observed, status.FailingPulls)
 			if err := show(s, output, status, drawStatus); err != nil || !status.HasProblem() {
 				return err
 			}
 			return foundProblem
-		},
+		}),
 	}
 	output.addTo(command)
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "Show the status again whenever it changes, until interrupted")

@@ -56,7 +56,7 @@ func newMetrics(s *Syncer) *metrics {
 	reported("store_budget_bytes", "The store's budget, or 0.", func(e entry) float64 { return float64(e.Store.BudgetBytes) })
 	gauge("replication_behind_images", "Pushed images still to take from peers.", func() float64 { return float64(s.replicator.Status().Behind) })
 	gauge("peers_answering", "Other replicas that answer.", func() float64 { return float64(s.peers.Answering()) })
-	gauge("filling", "1 while anything is being copied.", func() float64 { return oneIf(s.Filling()) })
+	gauge("filling", "1 while anything is being copied.", func() float64 { return oneIf(s.copier.Busy()) })
 	with.NewCounterFunc(counter("cache_hits_total", "Manifests and blobs served from disk."), func() float64 { return float64(s.cache.Stats().Hits) })
 	with.NewCounterFunc(counter("cache_misses_total", "Those asked of another source."), func() float64 { return float64(s.cache.Stats().Misses) })
 	m := &metrics{

@@ -71,8 +71,8 @@ func TestReconfiguresWithoutARestartAndStartsFromDisk(t *testing.T) {
 
 	t.Log("the outcome of a collection outlives the process")
 	collectedAt := time.Now().Add(-time.Hour).Truncate(time.Second)
-	r.ReportCollection(collectedAt, nil)
-	r.ReportCollection(time.Now(), errors.New("interrupted"))
+	r.reportCollection(collectedAt, nil)
+	r.reportCollection(time.Now(), errors.New("interrupted"))
 	before := w.await(r, func(e v1alpha1.ReplicaStatus) bool { return e.CollectionError != "" })
 
 	t.Log("a restart with no API server serves, and fetches")
@@ -179,7 +179,7 @@ func TestLeaderCutOffStopsLeadingAndItsPushesAreKept(t *testing.T) {
 
 	var resumes []func()
 	for _, r := range followers {
-		resumes = append(resumes, r.PauseFill())
+		resumes = append(resumes, r.copier.Pause())
 	}
 	alone, before, after := sample("app", "alone", "alone"), sample("app", "moved", "before"), sample("app", "moved", "after")
 	require.NoError(t, slices.Concat(alone, before).Upload(ctx, old.pusher()))
@@ -213,7 +213,7 @@ func TestWipedLeaderStepsAsideAndRefills(t *testing.T) {
 	w.await(leader, func(e v1alpha1.ReplicaStatus) bool { return e.Full && e.SingleCopyImages == 0 })
 	w.await(followers[0], isFull)
 
-	resume := leader.PauseFill()
+	resume := leader.copier.Pause()
 	require.NoError(t, os.RemoveAll(filepath.Join(leader.options.StorePath, "local_data")))
 	w.await(followers[0], func(e v1alpha1.ReplicaStatus) bool { return e.Role == v1alpha1.RoleLeader && e.Full })
 	w.await(leader, func(e v1alpha1.ReplicaStatus) bool { return !e.Full })

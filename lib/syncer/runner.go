@@ -33,7 +33,7 @@ type collectable interface {
 	activity() operation.Store
 	// collect returns what was removed, if it came to that, and a note on it.
 	collect(ctx context.Context) (*v1alpha1.CollectionResult, string, error)
-	ReportCollection(at time.Time, err error)
+	reportCollection(at time.Time, err error)
 }
 
 // runner plays one replica's part in each RegistryOperation. It makes no request while there is none to play.
@@ -104,7 +104,7 @@ func (r *runner) step(ctx context.Context) (*v1alpha1.RegistryOperation, operati
 	}
 	r.log.Info("operation", "name", op.Name, "phase", after.Phase, "reason", after.Reason, "message", after.Message)
 	if after.Message == operation.Interrupted {
-		r.store.ReportCollection(r.self.Now, errInterruption)
+		r.store.reportCollection(r.self.Now, errInterruption)
 	}
 	return op, action, nil
 }
@@ -134,7 +134,7 @@ func (r *runner) collect(ctx context.Context, op v1alpha1.RegistryOperation) {
 	watching.Wait()
 	outcome.Failure = describe(err)
 	r.self.Outcome = &outcome
-	r.store.ReportCollection(time.Now(), err)
+	r.store.reportCollection(time.Now(), err)
 }
 
 // awaitStop returns true when the collection for op must stop, and false when ctx ends.

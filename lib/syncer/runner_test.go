@@ -40,7 +40,7 @@ type heldStore struct {
 
 func (s *heldStore) activity() operation.Store { return operation.Store{Pushing: s.pushing.Load()} }
 
-func (s *heldStore) ReportCollection(_ time.Time, err error) { s.reported <- err }
+func (s *heldStore) reportCollection(_ time.Time, err error) { s.reported <- err }
 
 func (s *heldStore) collect(ctx context.Context) (_ *v1alpha1.CollectionResult, _ string, err error) {
 	assert.EqualValues(s.t, 1, s.collecting.Add(1), "two replicas collect at once")
