@@ -84,8 +84,9 @@ bench:
 generate:
 	"$$($(WHICH) controller-gen)" object crd paths=./lib/api/... output:crd:dir=crds
 	go run ./tools/resourcedocs
+	go run ./tools/dockerfiles $(PROGRAMS)
 
-GENERATED = find crds lib/api docs/resources.md -type f -exec cksum {} + | sort
+GENERATED = find crds lib/api docs/resources.md images/*/Dockerfile -type f -exec cksum {} + | sort
 check-generated:
 	@before="$$($(GENERATED))" && $(MAKE) --no-print-directory generate && \
 		{ [ "$$before" = "$$($(GENERATED))" ] || { echo 'Generated files were out of date; commit what make generate wrote.' >&2; exit 1; }; }
