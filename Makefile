@@ -53,9 +53,11 @@ test-unit:
 test-race:
 	CGO_ENABLED=1 go test -race -parallel 8 $$(go list -f '{{.ImportPath}} {{.Deps}}' ./lib/... | grep -v '[ []k8s.io/' | cut -d' ' -f1)
 
-# -count=1: go test cannot see a change to the programs that these tests start.
-test-integration: build
-	go test -tags integration -count=1 -timeout 30m $(call tagged,integration)
+# -count=1: go test cannot see a change to the programs that these tests start. -p 4: they mostly wait.
+# BUILT_PROGRAMS spares each test its own check that those programs are current.
+test-integration:
+	built="$$($(WHICH) $(PROGRAMS) distribution crane)" && \
+		BUILT_PROGRAMS="$$built" go test -tags integration -count=1 -timeout 30m -p 4 $(call tagged,integration)
 
 test-cluster: build
 	go test -tags cluster -count=1 -timeout 30m -p 1 $(call tagged,cluster)
@@ -84,7 +86,7 @@ bench:
 generate:
 	"$$($(WHICH) controller-gen)" object crd paths=./lib/api/... output:crd:dir=crds
 	go run ./tools/resourcedocs
-	go run ./tools/dockerfiles $(PROGRAMS)
+	go run ./tools/dockerfiles
 
 GENERATED = find crds lib/api docs/resources.md images/*/Dockerfile -type f -exec cksum {} + | sort
 check-generated:

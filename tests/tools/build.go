@@ -7,9 +7,14 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"example.com/registry/lib/platform"
 )
+
+// builtVariable lists, one a line, the paths of the programs that the Makefile has just brought up to date.
+const builtVariable = "BUILT_PROGRAMS"
 
 // Build compiles a main package of this repository, such as "./images/registry-agent", into bin/ and returns its path.
 func Build(ctx context.Context, mainPackage string) (string, error) {
@@ -32,6 +37,9 @@ func buildShared(ctx context.Context, name, mainPackage string) (string, error) 
 
 // goBuild leaves an up-to-date target alone. Its flags match the Makefile's, so that both share the build cache.
 func goBuild(ctx context.Context, target, mainPackage string) error {
+	if slices.Contains(strings.Split(os.Getenv(builtVariable), "\n"), target) {
+		return nil
+	}
 	root, err := Root(ctx)
 	if err != nil {
 		return err

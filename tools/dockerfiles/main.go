@@ -1,5 +1,5 @@
-// Command dockerfiles writes the Dockerfile of each program that it is given, from one template and with the
-// build tags that every other build of the program uses.
+// Command dockerfiles writes the Dockerfile of each image, from one template and with the build tags that
+// every other build of its programs uses.
 package main
 
 import (
@@ -16,14 +16,24 @@ import (
 //go:embed Dockerfile.tmpl
 var text string
 
+type image struct {
+	Name     string
+	Programs []string
+}
+
 func main() {
-	dockerfile := template.Must(template.New("").Parse(text))
-	for _, name := range os.Args[1:] {
+	dockerfile := template.Must(template.New("").Funcs(template.FuncMap{"tags": platform.BuildTags}).Parse(text))
+	for _, image := range []image{
+		{"kubectl-registry", []string{"kubectl-registry"}},
+		{"registry-agent", []string{"registry-agent"}},
+		{"registry-controller", []string{"registry-controller"}},
+		{"registry-syncer", []string{"registry-syncer", platform.InstallerProgram}},
+	} {
 		var content bytes.Buffer
-		if err := dockerfile.Execute(&content, struct{ Name, Tags string }{name, platform.BuildTags(name)}); err != nil {
+		if err := dockerfile.Execute(&content, image); err != nil {
 			log.Fatal(err)
 		}
-		if err := os.WriteFile(filepath.Join("images", name, "Dockerfile"), content.Bytes(), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join("images", image.Name, "Dockerfile"), content.Bytes(), 0o644); err != nil {
 			log.Fatal(err)
 		}
 	}
