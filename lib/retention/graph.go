@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -26,7 +27,7 @@ type node struct {
 	relative string
 	ours     bool
 	// names are the tags, less one that is the image's own hex digest: d8 mirror push gives such a
-	// tag to an image that has none.
+	// tag to an image that has none. Nor is a tag that attaches it to another image a name.
 	names []store.TagRecord
 	// parts are its children, its referrers and the fallbacks of its tags; owners is the reverse.
 	parts, owners []*node
@@ -64,8 +65,31 @@ func newGraph(inventory store.Inventory) *graph {
 				own(byDigest[content.Subject], n)
 			}
 		}
+		for _, n := range g.nodes[first:] {
+			n.attachByTag(byDigest)
+		}
 	}
 	return g
+}
+
+// attachment is a tag that cosign, or a client of a registry with no referrers API, gives to what it says of an image.
+var attachment = regexp.MustCompile(`^sha256-([0-9a-f]{64})(\.(sig|att|sbom))?$`)
+
+// attachByTag makes the image a referrer of each held image that one of its tags names.
+func (n *node) attachByTag(byDigest map[digest.Digest]*node) {
+	n.names = slices.DeleteFunc(n.names, func(tag store.TagRecord) bool {
+		match := attachment.FindStringSubmatch(tag.Name)
+		if match == nil {
+			return false
+		}
+		subject := byDigest[digest.NewDigestFromEncoded(digest.SHA256, match[1])]
+		// Images that belonged only to each other would all count as garbage.
+		if subject == nil || slices.Contains(n.closure(), subject) {
+			return false
+		}
+		own(subject, n)
+		return true
+	})
 }
 
 func (g *graph) index(ref imageset.Ref, n *node) {

@@ -121,9 +121,14 @@ func Decide(in Input) (Plan, error) {
 		return Plan{}, err
 	}
 	for _, release := range in.Releases {
-		if release.Err != nil && in.Requires(release) {
-			return Plan{}, fmt.Errorf("the images of %s must be kept, but are not known: %w", release, release.Err)
+		if release.Err == nil || !in.Requires(release) {
+			continue
 		}
+		cure := "push it whole"
+		if !release.Deployed {
+			cure += ", or remove its tag with kubectl registry images rm"
+		}
+		return Plan{}, fmt.Errorf("the images of %s must be kept, but are not known (%s): %w", release, cure, release.Err)
 	}
 	g := newGraph(in.Inventory)
 	d := decision{Input: in, graph: g, floors: floors}

@@ -38,6 +38,8 @@ func ref(repository, name string) imageset.Ref {
 	return imageset.Ref{Repository: repository, Digest: digest.FromString(name)}
 }
 
+func attachedTo(name string) string { return "sha256-" + digest.FromString(name).Encoded() }
+
 func (h held) image(now time.Time) store.Image {
 	img := store.Image{Whole: !h.partial, UsedAt: now.Add(-h.idle)}
 	img.Digest, img.Pushed, img.LostTag = digest.FromString(h.name), !h.cached, h.lostTag
@@ -184,6 +186,26 @@ func TestVerdicts(t *testing.T) {
 			{name: "skipped by a pusher", stays: PushedByDigest},
 			{name: "pulled by digest", cached: true, stays: Cached},
 		}},
+		"what is attached by a tag shares the fate of its image": {Input{Needs: onV3}, []held{
+			deployed,
+			{name: "signature of 3", tags: attachedTo("3") + ".sig", stays: PartOfKept},
+			{name: "1", tags: "v1.1.0", lists: []string{"old"}, goes: PassedRelease},
+			{name: "old", tags: "hex", goes: PassedRelease},
+			{name: "signature", tags: attachedTo("old") + ".sig", goes: PartOfRemoved},
+			{name: "attestation", tags: attachedTo("old") + ".att", goes: PartOfRemoved},
+			{name: "its signature", tags: attachedTo("attestation") + ".sig", goes: PartOfRemoved},
+			{name: "list of referrers", tags: attachedTo("old"), children: []string{"referrer"}, goes: PartOfRemoved},
+			{name: "referrer", subject: "old", goes: PartOfRemoved},
+			{name: "also named", tags: attachedTo("old") + ".sbom mine", stays: PushedTag},
+			{name: "only alike", tags: attachedTo("old") + ".backup", stays: PushedTag},
+			{name: "kept apart", in: "signatures", tags: attachedTo("old") + ".sig", stays: PushedTag},
+			{name: "early", tags: attachedTo("absent") + ".sig", stays: PushedTag},
+			{name: "copy", cached: true, lostTag: true, goes: Untagged},
+			{name: "pushed for a copy", tags: attachedTo("copy") + ".sig", stays: PushedByDigest},
+			{name: "itself", tags: attachedTo("itself"), stays: PushedTag},
+			{name: "index", tags: attachedTo("child"), children: []string{"child"}, stays: PushedTag},
+			{name: "child", stays: PartOfKept},
+		}},
 		"what cannot be read keeps all that it might need": {Input{Needs: onV3}, []held{
 			deployed,
 			{name: "1", tags: "v1.1.0", badList: true, stays: Unreadable},
@@ -242,7 +264,7 @@ func TestNoPlanWhenWhatMustStayIsNotKnown(t *testing.T) {
 		}},
 		"no releases were read":       {Needs{Unknown: errors.New("no releases were read")}, nil},
 		"platform v1.3.0 must be":     {onV3, []held{{name: "1", tags: "v1.1.0"}}},
-		"platform v1.4.0 must be":     {onV3, []held{{name: "3", tags: "v1.3.0"}, {name: "4", tags: "v1.4.0", badList: true}}},
+		"v1.4.0 must be kept, but are not known (push it whole, or remove its tag":    {onV3, []held{{name: "3", tags: "v1.3.0"}, {name: "4", tags: "v1.4.0", badList: true}}},
 		"modules/a v1.0.0 must be":    {Needs{Modules: map[string]Versions{"modules/a": {Deployed: "v1.0.0"}}}, nil},
 		`"latest" of the platform is`: {Needs{Platform: Versions{Deployed: "v1.3.0", Previous: "latest"}}, nil},
 	} {
