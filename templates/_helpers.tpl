@@ -29,12 +29,16 @@ imagePullSecrets:
 {{- define "registry.proxyEnv" -}}
 {{- with .Values.registry.internal.proxy }}
 {{- if or .httpProxy .httpsProxy -}}
+{{- /* Optional, so that a pod can restart between the removal of the proxy and its own replacement. */ -}}
 - name: HTTP_PROXY
-  value: {{ .httpProxy | replace "$" "$$" | quote }}
+  valueFrom: {secretKeyRef: {name: registry-proxy, key: httpProxy, optional: true}}
 - name: HTTPS_PROXY
-  value: {{ .httpsProxy | replace "$" "$$" | quote }}
+  valueFrom: {secretKeyRef: {name: registry-proxy, key: httpsProxy, optional: true}}
 - name: NO_PROXY
   value: {{ list (.noProxy | replace "$" "$$") "$(KUBERNETES_SERVICE_HOST)" | compact | join "," | quote }}
+{{- /* Replaces the pod when the Secret changes. It is keyed, so that it cannot be used to guess a password. */}}
+- name: PROXY_REVISION
+  value: {{ list .httpProxy .httpsProxy (($.Values.registry.internal.pki).passwords).sync | toJson | sha256sum | trunc 16 | quote }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"encoding/base64"
 	"io/fs"
 	"os"
 	"slices"
@@ -94,7 +95,21 @@ func TestUsersTextStaysText(t *testing.T) {
 	auth := rendered["RegistryConfig/registry"].Get("spec.primary.upstream.auth")
 	require.Equal(t, password, auth.Get("password").String())
 	require.Equal(t, `"007"`, auth.Get("username").Raw)
-	require.Equal(t, "http://u:$$x@p", rendered["Deployment/registry-controller"].Get(`spec.template.spec.containers.0.env.#(name=="HTTPS_PROXY").value`).String())
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte("http://u:$x@p")), rendered["Secret/registry-proxy"].Get("data.httpsProxy").String())
+}
+
+func TestAProxysPasswordIsOnlyInSecrets(t *testing.T) {
+	rendered := render(t, direct+"storage: {cache: true}\nproxy: {httpsProxy: 'http://u:proxy-secret@p'}", nil)
+	for _, name := range []string{"Deployment/registry-controller", "StatefulSet/registry-storage", "DaemonSet/registry-agent-installer"} {
+		env := rendered[name].Get("spec.template.spec.containers.0.env")
+		require.Equal(t, `["registry-proxy","httpsProxy"]`, env.Get(`#(name=="HTTPS_PROXY").valueFrom.secretKeyRef.[name,key]`).Raw, name)
+		require.NotEmpty(t, env.Get(`#(name=="PROXY_REVISION").value`).String(), name)
+	}
+	for name, object := range rendered {
+		if name != "ConfigMap/registry-agent-manifest" {
+			require.NotContains(t, object.Raw, "proxy-secret", name)
+		}
+	}
 }
 
 func TestIngress(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 func (w *worker) prepare(ctx context.Context) (process.Spec, error) {
 	container := w.container()
 	mounts, mountErr := w.mountVolumes(ctx)
-	variables, envErr := w.variables()
+	variables, envErr := w.variables(ctx)
 	view := view{address: w.node.Address, mounts: mounts, root: filepath.Join(w.dir, "root")}
 	if err := errors.Join(mountErr, envErr, os.MkdirAll(view.path("/tmp"), 0o755)); err != nil {
 		return process.Spec{}, err
@@ -58,7 +58,7 @@ func (w *worker) mountsToken() bool {
 	return w.pod.Spec.AutomountServiceAccountToken == nil || *w.pod.Spec.AutomountServiceAccountToken
 }
 
-func (w *worker) variables() (map[string]string, error) {
+func (w *worker) variables(ctx context.Context) (map[string]string, error) {
 	fields := map[string]string{
 		"metadata.name": w.pod.Name, "metadata.namespace": w.pod.Namespace,
 		"spec.nodeName": w.node.Name, "status.hostIP": w.node.Address, "status.podIP": w.node.Address,
@@ -70,6 +70,12 @@ func (w *worker) variables() (map[string]string, error) {
 			variables[variable.Name] = expand(variable.Value, variables)
 		case from.FieldRef != nil && fields[from.FieldRef.FieldPath] != "":
 			variables[variable.Name] = fields[from.FieldRef.FieldPath]
+		case from.SecretKeyRef != nil:
+			files, err := w.secretData(ctx, from.SecretKeyRef.Name, from.SecretKeyRef.Optional)
+			if err != nil {
+				return nil, err
+			}
+			variables[variable.Name] = string(files[from.SecretKeyRef.Key])
 		default:
 			return nil, fmt.Errorf("the local cluster does not support the source of the variable %s", variable.Name)
 		}

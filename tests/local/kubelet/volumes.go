@@ -76,13 +76,17 @@ func (w *worker) volumeFiles(ctx context.Context, volume corev1.Volume) (map[str
 		}
 		return files, nil
 	case volume.Secret != nil:
-		secret, err := core.Secrets(w.pod.Namespace).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
-		if err != nil {
-			return nil, unlessOptional(err, volume.Secret.Optional)
-		}
-		return secret.Data, nil
+		return w.secretData(ctx, volume.Secret.SecretName, volume.Secret.Optional)
 	}
 	return nil, nil
+}
+
+func (w *worker) secretData(ctx context.Context, name string, optional *bool) (map[string][]byte, error) {
+	secret, err := w.node.Plane.Clientset.CoreV1().Secrets(w.pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, unlessOptional(err, optional)
+	}
+	return secret.Data, nil
 }
 
 func unlessOptional(err error, optional *bool) error {
