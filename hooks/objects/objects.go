@@ -102,6 +102,7 @@ func PutData(ctx context.Context, in *hook.Input, ref kube.Ref, current, next Da
 	write := kube.Patch(ref, kube.Set("/data", object.Data))
 	if current == nil {
 		write = kube.Create(ref, object)
+		write.ByName = true
 	}
 	// Not through Apply: what follows may rely on this write, so no failure is passed over.
 	if err := in.API.Write(ctx, write); err != nil {

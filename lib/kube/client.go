@@ -19,7 +19,10 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-const requestTimeout = 30 * time.Second
+const (
+	requestTimeout = 30 * time.Second
+	fieldManager   = "registry-controller"
+)
 
 // Client is the API on a real API server.
 type Client struct {
@@ -83,7 +86,9 @@ func (c *Client) Write(ctx context.Context, write Write) error {
 	var request *rest.Request
 	switch write.Verb {
 	case VerbCreate:
-		request = c.rest.Post()
+		if request = c.rest.Post(); write.ByName {
+			request = c.rest.Patch(types.ApplyPatchType).Param("fieldManager", fieldManager).Param("force", "true")
+		}
 	case VerbPatch:
 		request = c.rest.Patch(types.JSONPatchType)
 	case VerbMerge:
@@ -93,7 +98,7 @@ func (c *Client) Write(ctx context.Context, write Write) error {
 	}
 	ref := write.Ref
 	request.AbsPath(ref.prefix()).NamespaceIfScoped(ref.Namespace, ref.Namespace != "").Resource(ref.resource().Resource)
-	if write.Verb != VerbCreate && ref.Name != "" {
+	if (write.Verb != VerbCreate || write.ByName) && ref.Name != "" {
 		request.Name(ref.Name)
 	}
 	if write.Status {

@@ -50,6 +50,8 @@ type Write struct {
 	Ref  Ref
 	// Status addresses the status subresource.
 	Status bool
+	// ByName sends a create as a server-side apply, which RBAC can limit to a name and a plain one it cannot.
+	ByName bool
 	Body   any
 }
 

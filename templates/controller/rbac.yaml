@@ -35,18 +35,19 @@ kind: Role
 metadata:
   {{- include "registry.metadata" (list "registry-controller" "registry-controller") | nindent 2 }}
 rules:
-  # RBAC cannot limit create to a name.
-  - apiGroups: [""]
-    resources: [secrets, configmaps]
-    verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [registry-storage-access]
     verbs: [list, watch]
+  # It creates these by server-side apply, which RBAC can limit to a name.
   - apiGroups: [""]
-    resources: [secrets, configmaps]
-    resourceNames: [registry-resolved-auth, registry-storage-client, registry-layout, registry-usage, registry-collections]
-    verbs: [get, list, watch, patch]
+    resources: [secrets]
+    resourceNames: [registry-resolved-auth, registry-storage-client]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [registry-layout, registry-usage, registry-collections]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]

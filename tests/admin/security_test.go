@@ -42,6 +42,13 @@ func testReaders(t *testing.T, c *local.Cluster, passwords ...string) {
 		})
 	}
 
+	// With that right it could make itself a token of any account in the namespace.
+	creation := readers["controller"]
+	creation.ResourceAttributes = &authorization.ResourceAttributes{Verb: "create", Resource: "secrets", Namespace: platform.Namespace}
+	answer, err := c.Clientset.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorization.SubjectAccessReview{Spec: creation}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	assert.False(t, answer.Status.Allowed, "the controller may create any Secret")
+
 	var listed []string
 	for _, row := range regexp.MustCompile("(?m)^\\| `(secrets|registry[a-z]+|moduleconfigs)/([^`]+)` \\|[^|]+\\| ([^|]+) \\|$").FindAllStringSubmatch(read(t, "../../docs/security.md"), -1) {
 		object := authorization.ResourceAttributes{Group: v1alpha1.Group, Resource: row[1], Name: row[2]}
