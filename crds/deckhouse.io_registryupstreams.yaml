@@ -176,7 +176,7 @@ spec:
                 type: boolean
               conditions:
                 description: Accepted, with the reason Accepted, MatchConflict, ShadowsPrimary,
-                  InvalidSpec or LimitExceeded.
+                  InvalidSpec, LimitExceeded or ProbeFailed.
                 items:
                   description: Condition is one aspect of an object's state. Unlike
                     metav1.Condition, its message is optional.
@@ -216,13 +216,32 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               conflict:
-                description: 'Why it does not: who holds the match, that it names
-                  the Primary, the invalid field, or the limit.'
+                description: |-
+                  Why it does not: who holds the match, that it names the Primary, the invalid field, the limit, or
+                  what the probe of an edit found.
                 type: string
               observedGeneration:
                 description: The generation of the spec that was judged.
                 format: int64
                 type: integer
+              probe:
+                description: |-
+                  The probe of the last edit, which is held back if it fails while the previous spec works. The reason
+                  Inconclusive says that the previous spec did not.
+                properties:
+                  generation:
+                    description: The generation of the spec that was probed. The result
+                      counts for no other.
+                    format: int64
+                    type: integer
+                  message:
+                    description: What the registry answered, if it failed.
+                    type: string
+                  reason:
+                    description: Probed if it passed; otherwise Unreachable, AuthFailed,
+                      SentinelMissing or ProbeFailed.
+                    type: string
+                type: object
             type: object
         required:
         - spec

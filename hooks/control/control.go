@@ -20,7 +20,7 @@ import (
 
 // Hooks returns the control hooks.
 func Hooks() []hook.Hook {
-	return []hook.Hook{usageHook(), probeHook(probe.Run), layoutHook(), rolloutHook(), operationsHook(), metricsHook()}
+	return []hook.Hook{usageHook(), probeHook(probe.Run), routesHook(probe.Run), layoutHook(), rolloutHook(), operationsHook(), metricsHook()}
 }
 
 func configs() hook.Binding[v1alpha1.RegistryConfig] {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"example.com/registry/hooks/hook"
@@ -16,6 +17,7 @@ func TestFixtures(t *testing.T) {
 	hooktest.Run(t, "testdata/*.yaml", func() []hook.Hook {
 		hooks := Hooks()
 		hooks[slices.IndexFunc(hooks, func(h hook.Hook) bool { return h.Name == "probe" })] = probeHook(registries())
+		hooks[slices.IndexFunc(hooks, func(h hook.Hook) bool { return h.Name == "routes" })] = routesHook(registries())
 		return hooks
 	})
 }
@@ -28,9 +30,12 @@ func TestAStaleCountDoesNotOpenTheGate(t *testing.T) {
 // registries stands in for the network. A host that starts with "down" never answers, one that starts with
 // "flaky" answers from its second probe, a password that starts with "wrong" is refused, and only a path that
 // starts with "/empty" lacks the sentinel.
-func registries() probeFunc {
+func registries() probe.Func {
+	var mu sync.Mutex
 	probes := map[string]int{}
 	return func(_ context.Context, registry v1alpha1.Registry, sentinel probe.Sentinel) (string, string) {
+		mu.Lock()
+		defer mu.Unlock()
 		probes[registry.Host]++
 		switch {
 		case strings.HasPrefix(registry.Host, "down"), strings.HasPrefix(registry.Host, "flaky") && probes[registry.Host] == 1:

@@ -58,7 +58,7 @@ func metricsHook() hook.Hook {
 			for _, reason := range verdicts.All(in) {
 				rejected[reason]++
 			}
-			for _, reason := range []string{v1alpha1.ReasonMatchConflict, v1alpha1.ReasonShadowsPrimary, v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonLimitExceeded} {
+			for _, reason := range []string{v1alpha1.ReasonMatchConflict, v1alpha1.ReasonShadowsPrimary, v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonLimitExceeded, v1alpha1.ReasonProbeFailed} {
 				in.Gauge("upstreams_rejected", rejected[reason], "reason", reason)
 			}
 			exportNodes(in, agents.All(in))

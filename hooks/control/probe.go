@@ -15,7 +15,6 @@ import (
 	"example.com/registry/lib/kube"
 	"example.com/registry/lib/probe"
 	"example.com/registry/lib/settings"
-	"example.com/registry/lib/usage"
 )
 
 const (
@@ -25,19 +24,34 @@ const (
 	recheck = 10 * time.Minute
 )
 
-type probeFunc func(ctx context.Context, registry v1alpha1.Registry, sentinel probe.Sentinel) (reason, message string)
+// backoff says when to probe next. Its zero value is due.
+type backoff struct {
+	due   time.Time
+	delay time.Duration
+}
+
+func (b *backoff) isDue(now time.Time) bool { return !now.Before(b.due) }
+
+func (b *backoff) retryLater(now time.Time) {
+	b.delay = min(max(2*b.delay, firstRetry), slowestRetry)
+	b.due = now.Add(b.delay)
+}
+
+// probed is the part of a status that a probing hook writes.
+type probed struct {
+	Probe *v1alpha1.ProbeResult `json:"probe"`
+}
 
 // prober probes each generation of RegistryConfig, and writes the result for the layout hook to act on.
 type prober struct {
-	run     probeFunc
+	run     probe.Func
 	configs hook.Binding[v1alpha1.RegistryConfig]
-	// probed is the object and generation that due and delay are for.
+	// probed is the object and generation that the backoff is for.
 	probed metav1.ObjectMeta
-	due    time.Time
-	delay  time.Duration
+	backoff
 }
 
-func probeHook(run probeFunc) hook.Hook {
+func probeHook(run probe.Func) hook.Hook {
 	p := &prober{run: run, configs: hook.Bind("config", objects.Config(), func(object *unstructured.Unstructured) v1alpha1.RegistryConfig {
 		config := hook.Typed[v1alpha1.RegistryConfig](object)
 		config.Status = v1alpha1.RegistryConfigStatus{Probe: config.Status.Probe}
@@ -55,9 +69,9 @@ func probeHook(run probeFunc) hook.Hook {
 func (p *prober) probe(ctx context.Context, in *hook.Input) error {
 	config, found := p.configs.One(in)
 	if config.UID != p.probed.UID || config.Generation != p.probed.Generation {
-		p.probed, p.due, p.delay = config.ObjectMeta, time.Time{}, 0
+		p.probed, p.backoff = config.ObjectMeta, backoff{}
 	}
-	if !found || in.Now.Before(p.due) {
+	if !found || !p.isDue(in.Now) {
 		return nil
 	}
 	spec, invalid := settings.CleanConfig(config.Spec)
@@ -66,7 +80,7 @@ func (p *prober) probe(ctx context.Context, in *hook.Input) error {
 		return nil
 	}
 
-	current, stop := untilEdited(ctx, in.API, config)
+	current, stop := untilEdited(ctx, in.API, objects.Config(), config.ObjectMeta)
 	defer stop()
 	result := v1alpha1.ProbeResult{Generation: config.Generation}
 	if result.Reason, result.Message = p.run(current, spec.Primary.Upstream.Registry, sentinel(in, spec)); current.Err() != nil {
@@ -75,15 +89,13 @@ func (p *prober) probe(ctx context.Context, in *hook.Input) error {
 	countProbe(in, result.Reason)
 	if previous := config.Status.Probe; previous == nil || *previous != result {
 		in.Log.Info("upstream probed", "host", spec.Primary.Upstream.Host, "reason", result.Reason, "message", result.Message)
-		next := v1alpha1.RegistryConfigStatus{Probe: &result}
-		if err := in.Apply(ctx, kube.UpdateStatus(objects.Config(), next, next)); err != nil {
+		if err := in.Apply(ctx, kube.UpdateStatus(objects.Config(), probed{&result}, probed{&result})); err != nil {
 			return err
 		}
 	}
-	if p.delay = min(max(2*p.delay, firstRetry), slowestRetry); result.Reason == v1alpha1.ReasonProbed {
-		p.delay = recheck
+	if p.retryLater(in.Now); result.Reason == v1alpha1.ReasonProbed {
+		p.backoff = backoff{due: in.Now.Add(recheck), delay: slowestRetry}
 	}
-	p.due = in.Now.Add(p.delay)
 	return nil
 }
 
@@ -101,29 +113,23 @@ func countProbe(in *hook.Input, reason string) {
 
 // untilEdited returns a context that ends when the spec changes, so that a correction does not wait behind the
 // probe of a silent host.
-func untilEdited(ctx context.Context, api kube.API, config v1alpha1.RegistryConfig) (context.Context, context.CancelFunc) {
+func untilEdited(ctx context.Context, api kube.API, ref kube.Ref, seen metav1.ObjectMeta) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
 		_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {
-			latest, err := api.Get(ctx, objects.Config())
-			return err == nil && (latest == nil || latest.GetUID() != config.UID || latest.GetGeneration() != config.Generation), nil
+			latest, err := api.Get(ctx, ref)
+			return err == nil && (latest == nil || latest.GetUID() != seen.UID || latest.GetGeneration() != seen.Generation), nil
 		})
 	}()
 	return ctx, cancel
 }
 
 func sentinel(in *hook.Input, spec v1alpha1.RegistryConfigSpec) probe.Sentinel {
-	sentinel := probe.Sentinel{ReleaseChannel: len(platformReleases().All(in)) > 0}
-	if source := spec.Storage.Source; source != nil {
-		sentinel.Images = usage.Sample(source.Images)
-	}
+	var running []string
 	if counted := summary(in); counted != nil {
-		sentinel.Images = append(sentinel.Images, counted.Running...)
+		running = counted.Running
 	}
 	record, _ := objects.Records().One(in)
-	if effective := record.Upstream(); effective != nil {
-		sentinel.PathKnown = effective.Host == spec.Primary.Upstream.Host && effective.Path == spec.Primary.Upstream.Path
-	}
-	return sentinel
+	return probe.SentinelOf(spec, len(platformReleases().All(in)) > 0, running, record.Upstream())
 }

@@ -24,7 +24,7 @@ type Images struct {
 
 // Hooks returns the module hooks in the order in which they run before Helm.
 func Hooks(images Images) []hook.Hook {
-	return []hook.Hook{stateHook(), environmentHook(images), configHook(), accessHook(), bootstrapHook(), sweepHook(), proxyHook(probe.Reach)}
+	return []hook.Hook{stateHook(), environmentHook(images), configHook(), accessHook(), bootstrapHook(), sweepHook(), proxyHook(probe.Through)}
 }
 
 func agents() hook.Binding[lifecycle.Agent] {

@@ -2,7 +2,6 @@ package module
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -10,20 +9,30 @@ import (
 	"example.com/registry/hooks/hook"
 	"example.com/registry/hooks/hooktest"
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/probe"
 	"example.com/registry/lib/settings"
 )
 
 func TestFixtures(t *testing.T) {
 	hooktest.Run(t, "testdata/*.yaml", func() []hook.Hook {
 		hooks := Hooks(Images{Controller: "controller:1", Agent: "agent:1", Syncer: "syncer:1"})
-		hooks[slices.IndexFunc(hooks, func(h hook.Hook) bool { return h.Name == "proxy" })] = proxyHook(reachUnlessDown)
+		hooks[slices.IndexFunc(hooks, func(h hook.Hook) bool { return h.Name == "proxy" })] = proxyHook(through)
 		return hooks
 	})
 }
 
-func reachUnlessDown(_ context.Context, _ v1alpha1.Registry, proxy settings.Proxy) error {
-	if strings.Contains(proxy.HTTPSProxy, "down") {
-		return errors.New("connection refused")
+// through stands in for the network. A proxy named "down" reaches nothing and one named "only-c" only c.example. The
+// password "wrong" is refused, and the path /empty has no image.
+func through(proxy settings.Proxy) probe.Func {
+	return func(_ context.Context, registry v1alpha1.Registry, sentinel probe.Sentinel) (string, string) {
+		switch {
+		case strings.Contains(proxy.HTTPSProxy, "down"), strings.Contains(proxy.HTTPSProxy, "only-c") && registry.Host != "c.example":
+			return v1alpha1.ReasonUnreachable, "connection refused"
+		case registry.Auth != nil && registry.Auth.Password == "wrong":
+			return v1alpha1.ReasonAuthFailed, "credentials refused"
+		case registry.Path == "/empty" && len(sentinel.Images) > 0:
+			return v1alpha1.ReasonSentinelMissing, "lacks " + sentinel.Images[0]
+		}
+		return v1alpha1.ReasonProbed, ""
 	}
-	return nil
 }

@@ -1,11 +1,15 @@
 package module
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/registry/hooks/hook"
 	"example.com/registry/hooks/objects"
@@ -13,15 +17,14 @@ import (
 	"example.com/registry/lib/layout"
 	"example.com/registry/lib/lifecycle"
 	"example.com/registry/lib/platform"
+	"example.com/registry/lib/probe"
 	"example.com/registry/lib/settings"
+	"example.com/registry/lib/usage"
 )
-
-// reachFunc checks that a registry answers through a proxy.
-type reachFunc func(ctx context.Context, registry v1alpha1.Registry, proxy settings.Proxy) error
 
 // proxyTrial is the outcome of reaching the upstream through a proxy that is not in effect yet.
 type proxyTrial struct {
-	// Subject is a hash of the proxy and the upstream.
+	// Subject is a hash of the proxy and of what it is tried on.
 	Subject string `json:"subject"`
 	Failure string `json:"failure"`
 }
@@ -32,17 +35,18 @@ func changesProxy(current lifecycle.State, wanted *settings.Settings) bool {
 		objects.Encode(wanted.Proxy) != objects.Encode(current.Settings.Proxy)
 }
 
-// trialOf returns the registry to try a changed proxy on: the upstream asked for, or else the one that is held
-// until an air gap is safe. The subject is empty if there is neither.
-func trialOf(in *hook.Input, wanted settings.Settings, record layout.Record) (subject string, target v1alpha1.Registry) {
+// trialOf returns what to try a changed proxy on. The subject is empty if there is nothing, as in an air gap.
+func trialOf(in *hook.Input, wanted settings.Settings, record layout.Record) (subject string, trial probe.ProxyTrial) {
 	if asked := wanted.Config().Primary.Upstream; asked != nil {
-		target = asked.Registry
-	} else if held := record.Upstream(); held != nil {
-		target.Address = held.Address
-	} else {
-		return "", target
+		trial.Asked = &asked.Registry
 	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(objects.Encode(proxyOf(in, wanted))+objects.Encode(target.Address)))), target
+	if held := record.Upstream(); held != nil {
+		trial.Held = &held.Address
+	}
+	if trial == (probe.ProxyTrial{}) {
+		return "", trial
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(objects.Encode(proxyOf(in, wanted))+objects.Encode(trial)))), trial
 }
 
 // holdProxy keeps the proxy in effect in wanted until the new one has passed its trial, and says why. A proxy
@@ -63,29 +67,43 @@ func holdProxy(in *hook.Input, current lifecycle.State, wanted *settings.Setting
 	return "The previous proxy setting stays, since the upstream does not answer with the new one: " + trial.Failure
 }
 
-func proxyHook(reach reachFunc) hook.Hook {
+func proxyHook(through func(settings.Proxy) probe.Func) hook.Hook {
 	return hook.Hook{Name: "proxy", Queue: "proxy", Every: 5 * time.Second, Run: func(ctx context.Context, in *hook.Input) error {
 		wanted, _ := wantedSettings(in)
-		var trial proxyTrial
-		var target v1alpha1.Registry
+		var outcome proxyTrial
 		if changesProxy(state(in), wanted) {
 			recorded, err := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
 			if err != nil {
 				return err
 			}
-			trial.Subject, target = trialOf(in, *wanted, objects.Record(recorded))
-		}
-		if trial.Subject == "" {
-			// A pass must not count again, should the same proxy come back some day.
-			if last, _ := hook.Internal[proxyTrial](in, "proxyTrial"); last == trial {
-				return nil
+			record := objects.Record(recorded)
+			subject, trial := trialOf(in, *wanted, record)
+			outcome = proxyTrial{Subject: subject, Failure: trial.Try(ctx, through(proxyOf(in, *wanted)), func() (sentinel probe.Sentinel) {
+				sentinel, err = sentinelOf(ctx, in, wanted.Config(), record)
+				return sentinel
+			})}
+			if err != nil {
+				return err
 			}
-		} else if err := reach(ctx, target, proxyOf(in, *wanted)); err != nil {
-			trial.Failure = err.Error()
 		}
-		hook.SetInternal(in, "proxyTrial", trial)
+		// With no change pending this clears a pass, which must not count should the same proxy come back some day.
+		if last, _ := hook.Internal[proxyTrial](in, "proxyTrial"); last != outcome {
+			hook.SetInternal(in, "proxyTrial", outcome)
+		}
 		return nil
 	}}
+}
+
+// sentinelOf returns what the controller's probe is going to look for.
+func sentinelOf(ctx context.Context, in *hook.Input, spec v1alpha1.RegistryConfigSpec, record layout.Record) (probe.Sentinel, error) {
+	var hasReleases bool
+	err := in.API.List(ctx, objects.Resource("DeckhouseRelease"), func(*unstructured.Unstructured) { hasReleases = true })
+	if err != nil && !apierrors.IsNotFound(err) {
+		return probe.Sentinel{}, err
+	}
+	data, err := objects.GetData(ctx, in, objects.ConfigMap(platform.UsageConfigMap))
+	counted := cmp.Or(objects.Decode[usage.Summary](data, platform.UsageKey), &usage.Summary{})
+	return probe.SentinelOf(spec, hasReleases, counted.Running, record.Upstream()), err
 }
 
 // proxyOf returns the settings' proxy, or else that of a Deckhouse cluster.

@@ -66,7 +66,12 @@ func (s Subject) Transitions(old, next []v1alpha1.Condition) []kube.Write {
 
 // VerdictWrites returns what it takes to put a verdict on its RegistryUpstream. note is added to an acceptance.
 func VerdictWrites(verdict arbitrate.Verdict, note string, now time.Time) []kube.Write {
+	if verdict.Reason == v1alpha1.ReasonProbing {
+		return nil
+	}
 	object, next := verdict.Object, verdict.Status(note, now)
+	// The probe's result is the routes hook's to write.
+	object.Status.Probe = nil
 	subject := Subject{Kind: v1alpha1.KindUpstream, Meta: object.ObjectMeta, Now: now}
 	writes := StatusChange(Resource(v1alpha1.KindUpstream).Named(object.Name), object.Status, next)
 	return append(writes, subject.Transitions(object.Status.Conditions, next.Conditions)...)

@@ -23,16 +23,38 @@ type Claim struct {
 	UID   string `json:"uid"`
 	Match string `json:"match"`
 	Bytes int    `json:"bytes"`
+	// Generation is that of the spec which the route was made from, or 0 if that is not known.
+	Generation int64 `json:"generation,omitempty"`
+}
+
+// AwaitsProbe reports whether the claim's object has a valid edit that would change where its match is served from,
+// and that no probe has cleared. It returns the canonical form of the edited registry.
+func (c Claim) AwaitsProbe(object v1alpha1.RegistryUpstream) (v1alpha1.Upstream, bool) {
+	result := probeOf(object)
+	if c.Generation == 0 || c.Generation == object.Generation || result.Reason == v1alpha1.ReasonProbed || result.Reason == v1alpha1.ReasonInconclusive {
+		return v1alpha1.Upstream{}, false
+	}
+	edited, upstream, err := read(object)
+	return upstream, err == nil && edited.Match == c.Match
+}
+
+// probeOf returns the result for the object's present spec, which is zero if there is none.
+func probeOf(object v1alpha1.RegistryUpstream) v1alpha1.ProbeResult {
+	if result := object.Status.Probe; result != nil && result.Generation == object.Generation {
+		return *result
+	}
+	return v1alpha1.ProbeResult{}
 }
 
 // Verdict is the decision on one object.
 type Verdict struct {
 	Object v1alpha1.RegistryUpstream
-	// Reason is v1alpha1.ReasonAccepted or why it is not; Conflict says the latter in words.
+	// Reason is v1alpha1.ReasonAccepted or why it is not; Conflict says the latter in words. With ReasonProbing
+	// nothing is decided yet, and the object's status stays as it is.
 	Reason   string
 	Conflict string
-	// Claim is set if the object has a route. For an object that is not accepted, it is the route of its last
-	// valid spec, which a mistaken edit does not take away.
+	// Claim is set if the object has a route. For an object that is not accepted, it is the route of an earlier
+	// spec, which a mistaken edit does not take away.
 	Claim *Claim
 	// Upstream is the canonical form of an accepted object's registry.
 	Upstream v1alpha1.Upstream
@@ -93,21 +115,38 @@ func (r *room) judge(object v1alpha1.RegistryUpstream, previous *Claim) Verdict 
 	claim, upstream, err := read(object)
 	if err != nil {
 		verdict.Reason, verdict.Conflict = v1alpha1.ReasonInvalidSpec, err.Error()
-		if previous != nil {
-			if reason, _ := r.take(*previous, object.Name); reason == v1alpha1.ReasonAccepted {
-				verdict.Claim = previous
-				verdict.Conflict += "; the last valid spec keeps serving"
+	} else {
+		verdict.Reason, verdict.Conflict = r.admits(claim)
+	}
+	// A valid edit of the match gives the old one up.
+	if previous != nil && (err != nil || claim.Match == previous.Match) && r.fits(*previous) {
+		if _, waits := previous.AwaitsProbe(object); waits && verdict.Accepted() {
+			verdict.Reason = v1alpha1.ReasonProbing
+			if result := probeOf(object); result.Reason != "" {
+				verdict.Reason, verdict.Conflict = v1alpha1.ReasonProbeFailed, fmt.Sprintf("the edit fails its probe with %s: %s", result.Reason, result.Message)
 			}
 		}
-		return verdict
+		if !verdict.Accepted() {
+			verdict.Claim = previous
+			verdict.Conflict += "; the last valid spec keeps serving"
+		}
 	}
-	if verdict.Reason, verdict.Conflict = r.take(claim, object.Name); verdict.Accepted() {
+	if verdict.Accepted() {
 		verdict.Claim, verdict.Upstream = &claim, upstream
+	}
+	if verdict.Claim != nil {
+		r.owners[address.HostKey(verdict.Claim.Match)] = object.Name
+		r.bytes += verdict.Claim.Bytes
 	}
 	return verdict
 }
 
-func (r *room) take(claim Claim, name string) (reason, conflict string) {
+func (r *room) fits(claim Claim) bool {
+	reason, _ := r.admits(claim)
+	return reason == v1alpha1.ReasonAccepted
+}
+
+func (r *room) admits(claim Claim) (reason, conflict string) {
 	key := address.HostKey(claim.Match)
 	switch {
 	case r.primary[key] || address.IsAgent(claim.Match):
@@ -119,8 +158,6 @@ func (r *room) take(claim Claim, name string) (reason, conflict string) {
 	case r.bytes+claim.Bytes > MaxSpecBytes:
 		return v1alpha1.ReasonLimitExceeded, fmt.Sprintf("its spec of %d bytes would exceed the limit of %d KiB for all accepted specs", claim.Bytes, MaxSpecBytes>>10)
 	}
-	r.owners[key] = name
-	r.bytes += claim.Bytes
 	return v1alpha1.ReasonAccepted, ""
 }
 
@@ -144,5 +181,5 @@ func read(object v1alpha1.RegistryUpstream) (Claim, v1alpha1.Upstream, error) {
 		}
 	}
 	encoded, err := json.Marshal(object.Spec)
-	return Claim{UID: string(object.UID), Match: match, Bytes: len(encoded)}, upstream, err
+	return Claim{UID: string(object.UID), Match: match, Bytes: len(encoded), Generation: object.Generation}, upstream, err
 }

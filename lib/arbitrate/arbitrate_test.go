@@ -86,3 +86,38 @@ func TestCreatingNeverDisplaces(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEditTakesARouteAwayOnlyByChangingItsMatch(t *testing.T) {
+	first := object("a", 1, "a.example")
+	first.Generation = 1
+	claim := *arbitrate.Decide([]v1alpha1.RegistryUpstream{first}, nil, nil)[0].Claim
+	probed := func(generation int64, reason string) func(*v1alpha1.RegistryUpstream) {
+		return func(o *v1alpha1.RegistryUpstream) {
+			o.Status.Probe = &v1alpha1.ProbeResult{Generation: generation, Reason: reason}
+		}
+	}
+	for i, test := range []struct {
+		edit    func(*v1alpha1.RegistryUpstream)
+		reason  string
+		serving int64
+	}{
+		{probed(1, v1alpha1.ReasonProbed), v1alpha1.ReasonProbing, 1},
+		{probed(2, v1alpha1.ReasonAuthFailed), v1alpha1.ReasonProbeFailed, 1},
+		{probed(2, v1alpha1.ReasonProbed), v1alpha1.ReasonAccepted, 2},
+		{probed(2, v1alpha1.ReasonInconclusive), v1alpha1.ReasonAccepted, 2},
+		{func(o *v1alpha1.RegistryUpstream) { *o = sized(t, *o, arbitrate.MaxSpecBytes+1) }, v1alpha1.ReasonLimitExceeded, 1},
+		{func(o *v1alpha1.RegistryUpstream) { o.Spec.Upstream.Host = "?" }, v1alpha1.ReasonInvalidSpec, 1},
+		{func(o *v1alpha1.RegistryUpstream) { o.Spec.Match = "b.example" }, v1alpha1.ReasonAccepted, 2},
+	} {
+		edited := first
+		edited.Generation = 2
+		test.edit(&edited)
+		verdict := arbitrate.Decide([]v1alpha1.RegistryUpstream{edited}, nil, []arbitrate.Claim{claim})[0]
+		require.Equal(t, test.reason, verdict.Reason, i)
+		require.Equal(t, test.serving, verdict.Claim.Generation, i)
+	}
+
+	// The first version recorded no generation.
+	claim.Generation, first.Generation = 0, 7
+	require.True(t, arbitrate.Decide([]v1alpha1.RegistryUpstream{first}, nil, []arbitrate.Claim{claim})[0].Accepted())
+}

@@ -68,6 +68,21 @@ func (r Record) route(match string) (v1alpha1.Route, bool) {
 	return r.Layout.AdditionalRoutes[i], true
 }
 
+// Serving returns the registries that a match is served from, with their logins, or nil.
+func (r Record) Serving(match string, credentials Credentials) *v1alpha1.Upstream {
+	route, found := r.route(match)
+	if !found {
+		return nil
+	}
+	var registries []v1alpha1.Registry
+	for _, endpoint := range route.Endpoints() {
+		login := &v1alpha1.Credentials{Auth: credentials[endpoint.SecretKey()]}
+		registry, _ := address.CleanRegistry(v1alpha1.Registry{Address: endpoint.Address, Auth: login}) // it was canonical when recorded
+		registries = append(registries, registry)
+	}
+	return &v1alpha1.Upstream{Registry: registries[0], Mirrors: registries[1:]}
+}
+
 func endpoints(upstream *v1alpha1.MirroredEndpoint) []v1alpha1.Endpoint {
 	if upstream == nil {
 		return nil

@@ -16,6 +16,7 @@ import (
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/settings"
 	"example.com/registry/lib/upstream"
+	"example.com/registry/lib/usage"
 )
 
 // Timeout bounds a whole probe.
@@ -31,6 +32,21 @@ type Sentinel struct {
 	Images []string
 	// PathKnown excuses missing Images: the address is the one in effect, so only the login is in doubt.
 	PathKnown bool
+	// Anonymous asks for nothing past an answer if there are no Images, since public registries may refuse a
+	// token that names no repository.
+	Anonymous bool
+}
+
+// SentinelOf returns what the primary upstream of a spec must hold. running are images that pods have pulled, and
+// effective is the upstream in effect, or nil.
+func SentinelOf(spec v1alpha1.RegistryConfigSpec, hasReleases bool, running []string, effective *v1alpha1.MirroredEndpoint) Sentinel {
+	asked := spec.Primary.Upstream
+	sentinel := Sentinel{ReleaseChannel: hasReleases, PathKnown: effective != nil && effective.Host == asked.Host && effective.Path == asked.Path}
+	if source := spec.Storage.Source; source != nil {
+		sentinel.Images = usage.Sample(source.Images)
+	}
+	sentinel.Images = append(sentinel.Images, running...)
+	return sentinel
 }
 
 func endpointOf(registry v1alpha1.Registry) upstream.Endpoint {
@@ -41,23 +57,22 @@ func endpointOf(registry v1alpha1.Registry) upstream.Endpoint {
 	return endpoint
 }
 
-// Reach checks that a canonical registry answers through a proxy, in place of the environment's.
-func Reach(ctx context.Context, registry v1alpha1.Registry, proxy settings.Proxy) error {
-	choose := (&httpproxy.Config{HTTPProxy: proxy.HTTPProxy, HTTPSProxy: proxy.HTTPSProxy, NoProxy: strings.Join(proxy.NoProxy, ",")}).ProxyFunc()
-	client, err := upstream.New(endpointOf(registry), upstream.Options{Proxy: func(r *http.Request) (*url.URL, error) { return choose(r.URL) }})
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	return client.Ping(ctx)
+// Run probes a canonical registry through the environment's proxy. The reason is v1alpha1.ReasonProbed if it passes.
+func Run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel) (reason, message string) {
+	return run(ctx, registry, sentinel, upstream.Options{})
 }
 
-// Run probes a canonical registry. The reason is v1alpha1.ReasonProbed if it passes.
-func Run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel) (reason, message string) {
+// Through returns Run with another proxy.
+func Through(proxy settings.Proxy) Func {
+	choose := (&httpproxy.Config{HTTPProxy: proxy.HTTPProxy, HTTPSProxy: proxy.HTTPSProxy, NoProxy: strings.Join(proxy.NoProxy, ",")}).ProxyFunc()
+	return func(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel) (string, string) {
+		return run(ctx, registry, sentinel, upstream.Options{Proxy: func(r *http.Request) (*url.URL, error) { return choose(r.URL) }})
+	}
+}
+
+func run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel, options upstream.Options) (reason, message string) {
 	endpoint := endpointOf(registry)
-	client, err := upstream.New(endpoint, upstream.Options{})
+	client, err := upstream.New(endpoint, options)
 	if err != nil {
 		return v1alpha1.ReasonProbeFailed, err.Error()
 	}
@@ -99,6 +114,9 @@ func look(ctx context.Context, client *upstream.Client, sentinel Sentinel) error
 		if err := anyImage(ctx, client, sentinel.Images); !sentinel.PathKnown || !errors.Is(err, upstream.ErrNotFound) {
 			return err
 		}
+	}
+	if sentinel.Anonymous {
+		return nil
 	}
 	response, err := client.Get(ctx, "/v2/")
 	if err != nil {

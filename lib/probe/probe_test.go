@@ -49,21 +49,22 @@ func serve(t *testing.T, bearer bool) v1alpha1.Registry {
 	return v1alpha1.Registry{Address: v1alpha1.Address{Host: server.Listener.Addr().String(), Scheme: v1alpha1.SchemeHTTPS, CA: string(ca)}}
 }
 
-func TestReachGoesThroughTheGivenProxy(t *testing.T) {
+func TestATrialGoesThroughTheGivenProxy(t *testing.T) {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Host != "registry.invalid" || r.Header.Get("Proxy-Authorization") != "Basic dTpyaWdodA==" {
 			w.WriteHeader(http.StatusProxyAuthRequired)
 		}
 	}))
 	defer proxy.Close()
-	reach := func(password string) error {
+	reach := func(password string) string {
 		registry := v1alpha1.Registry{Address: v1alpha1.Address{Host: "registry.invalid", Scheme: v1alpha1.SchemeHTTP}}
-		return probe.Reach(t.Context(), registry, settings.Proxy{HTTPProxy: "http://u:" + password + "@" + proxy.Listener.Addr().String()})
+		run := probe.Through(settings.Proxy{HTTPProxy: "http://u:" + password + "@" + proxy.Listener.Addr().String()})
+		return probe.ProxyTrial{Asked: &registry}.Try(t.Context(), run, nil)
 	}
-	require.NoError(t, reach("right"))
-	err := reach("wrong-secret")
-	require.ErrorContains(t, err, "407")
-	require.NotContains(t, err.Error(), "-secret")
+	require.Empty(t, reach("right"))
+	failure := reach("wrong-secret")
+	require.Contains(t, failure, "407")
+	require.NotContains(t, failure, "-secret")
 }
 
 func TestRun(t *testing.T) {
@@ -85,6 +86,8 @@ func TestRun(t *testing.T) {
 			{"/ee", "wrong-secret", onlyPushed, v1alpha1.ReasonAuthFailed},
 			{"/ee", "wrong-secret", probe.Sentinel{}, v1alpha1.ReasonAuthFailed},
 			{"/ee", "", probe.Sentinel{}, v1alpha1.ReasonAuthFailed},
+			{"/ee", "", probe.Sentinel{Anonymous: true}, v1alpha1.ReasonProbed},
+			{"/ee", "", probe.Sentinel{Anonymous: true, Images: images.Images}, v1alpha1.ReasonAuthFailed},
 			{"/ce", "right-secret", channel, v1alpha1.ReasonSentinelMissing},
 			{"/bare", "right-secret", channel, v1alpha1.ReasonSentinelMissing},
 			{"/ce", "right-secret", images, v1alpha1.ReasonSentinelMissing},

@@ -14,9 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"example.com/registry/lib/api/v1alpha1"
-	"example.com/registry/lib/platform"
 	"example.com/registry/lib/settings"
-	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/local"
 )
 
@@ -98,72 +96,4 @@ func (s *scene) invalidRegistryConfig(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, patch(`{"primary": {"upstream": {"ca": `+string(ca)+`}}}`))
 	s.configure(t, local.Cached(local.RegistryOf(s.upstream)))
-}
-
-func routeTo(name, match string, upstream *fixture.Upstream) *v1alpha1.RegistryUpstream {
-	return &v1alpha1.RegistryUpstream{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: v1alpha1.RegistryUpstreamSpec{Match: match, Upstream: v1alpha1.RouteUpstream{RouteRegistry: v1alpha1.RouteRegistry{
-			Host: upstream.Host, Path: upstream.Path, CA: upstream.CA,
-			Auth: &v1alpha1.RouteCredentials{Username: upstream.Username, Password: upstream.Password()},
-		}}},
-	}
-}
-
-// awaitRoutes waits until the agent serves exactly these matches.
-func (s *scene) awaitRoutes(t *testing.T, matches ...string) {
-	t.Helper()
-	ctx := t.Context()
-	eventually(t, func(t *assert.CollectT) {
-		layout, err := s.Layout(ctx)
-		require.NoError(t, err)
-		var served []string
-		for _, route := range layout.AdditionalRoutes {
-			served = append(served, route.Match)
-		}
-		require.ElementsMatch(t, matches, served)
-	})
-}
-
-func (s *scene) awaitVerdict(t *testing.T, route *v1alpha1.RegistryUpstream, reason, conflict string) {
-	t.Helper()
-	ctx := t.Context()
-	eventually(t, func(t *assert.CollectT) {
-		var judged v1alpha1.RegistryUpstream
-		require.NoError(t, s.Client.Get(ctx, client.ObjectKeyFromObject(route), &judged))
-		require.Equal(t, reason, v1alpha1.FindCondition(judged.Status.Conditions, v1alpha1.ConditionAccepted).Reason)
-		require.Contains(t, judged.Status.Conflict, conflict)
-	})
-}
-
-func (s *scene) badRoutesAffectNoOther(t *testing.T) {
-	ctx := t.Context()
-	vendor := s.newUpstream(t, fixture.UpstreamOptions{Path: "/vendor"})
-	require.ErrorContains(t, s.Client.Create(ctx, routeTo("url", "https://images.test", vendor)), "spec.match")
-
-	damaged := routeTo("a-damaged", "damaged.test", vendor)
-	damaged.Spec.Upstream.CA = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
-	shadow := routeTo("b-shadow", strings.ToUpper(platform.InClusterHost), vendor)
-	winner := routeTo("c-winner", "Images.Test:443", vendor)
-	loser := routeTo("d-loser", "images.test", s.upstream)
-	for _, route := range []*v1alpha1.RegistryUpstream{damaged, shadow, winner, loser} {
-		require.NoError(t, s.Client.Create(ctx, route))
-	}
-	s.awaitVerdict(t, damaged, v1alpha1.ReasonInvalidSpec, "spec.upstream.ca")
-	s.awaitVerdict(t, shadow, v1alpha1.ReasonShadowsPrimary, platform.InClusterHost)
-	s.awaitVerdict(t, loser, v1alpha1.ReasonMatchConflict, winner.Name)
-	s.awaitRoutes(t, "images.test")
-	s.requirePull(t, "images.test", s.newImage(t, vendor))
-	s.requireFreshPull(t)
-
-	require.NoError(t, s.Client.Delete(ctx, winner))
-	s.awaitVerdict(t, loser, v1alpha1.ReasonAccepted, "")
-	eventually(t, func(t *assert.CollectT) {
-		layout, err := s.Layout(ctx)
-		require.NoError(t, err)
-		require.Len(t, layout.AdditionalRoutes, 1)
-		require.Equal(t, s.upstream.Host, layout.AdditionalRoutes[0].Host)
-	})
-	s.requirePull(t, "images.test", s.newImage(t, s.upstream))
-	s.requireSentOnlyItsOwn(t, vendor)
 }

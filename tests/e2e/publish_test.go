@@ -32,6 +32,8 @@ func TestInputAndPublishing(t *testing.T) {
 		{"invalid settings are named and change nothing", s.invalidSettings},
 		{"an invalid RegistryConfig is refused or reported", s.invalidRegistryConfig},
 		{"bad routes affect no other", s.badRoutesAffectNoOther},
+		{"a wrong edit of a route is held off", s.wrongEditOfARouteIsHeldOff},
+		{"routes are accepted up to both limits", s.routesUpToBothLimits},
 		{"a bundle comes back as it was pushed", s.mirrorPush},
 		{"crane and skopeo push", s.realClientsPush},
 		{"the published address follows the leader", s.pushFollowsLeader},

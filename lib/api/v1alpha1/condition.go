@@ -31,6 +31,7 @@ const (
 	ReasonAuthFailed           = "AuthFailed"
 	ReasonSentinelMissing      = "SentinelMissing"
 	ReasonProbeFailed          = "ProbeFailed"
+	ReasonInconclusive         = "Inconclusive"
 	ReasonHoldingLastKnownGood = "HoldingLastKnownGood"
 	ReasonAirGap               = "AirGap"
 	ReasonCacheDisabled        = "CacheDisabled"

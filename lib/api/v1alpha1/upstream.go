@@ -104,10 +104,14 @@ type RegistryUpstreamStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// True when the nodes' layout holds the route as the spec has it.
 	Accepted bool `json:"accepted"`
-	// Why it does not: who holds the match, that it names the Primary, the invalid field, or the limit.
+	// Why it does not: who holds the match, that it names the Primary, the invalid field, the limit, or
+	// what the probe of an edit found.
 	Conflict string `json:"conflict,omitempty"`
-	// Accepted, with the reason Accepted, MatchConflict, ShadowsPrimary, InvalidSpec or LimitExceeded.
+	// Accepted, with the reason Accepted, MatchConflict, ShadowsPrimary, InvalidSpec, LimitExceeded or ProbeFailed.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []Condition `json:"conditions,omitempty"`
+	// The probe of the last edit, which is held back if it fails while the previous spec works. The reason
+	// Inconclusive says that the previous spec did not.
+	Probe *ProbeResult `json:"probe,omitempty"`
 }
