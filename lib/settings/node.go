@@ -2,12 +2,9 @@ package settings
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"net/url"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -92,33 +89,4 @@ func (s *Settings) cleanPlacement() (err error) {
 		return fmt.Errorf("storage.nodeSelector: %w", err)
 	}
 	return nil
-}
-
-// Proxy is an HTTP proxy between the cluster and its registries.
-type Proxy struct {
-	HTTPProxy  string   `json:"httpProxy,omitempty"`
-	HTTPSProxy string   `json:"httpsProxy,omitempty"`
-	NoProxy    []string `json:"noProxy,omitempty"`
-}
-
-func (p *Proxy) clean() (err error) {
-	if p.HTTPProxy, err = cleanProxyURL(p.HTTPProxy); err != nil {
-		return fmt.Errorf("proxy.httpProxy: %w", err)
-	}
-	if p.HTTPSProxy, err = cleanProxyURL(p.HTTPSProxy); err != nil {
-		return fmt.Errorf("proxy.httpsProxy: %w", err)
-	}
-	p.NoProxy = strings.Fields(strings.ReplaceAll(strings.Join(p.NoProxy, " "), ",", " "))
-	return nil
-}
-
-func cleanProxyURL(typed string) (string, error) {
-	if typed = address.Trim(typed); typed == "" {
-		return "", nil
-	}
-	parsed, err := url.Parse(typed)
-	if err != nil || parsed.Host == "" || !slices.Contains([]string{"http", "https", "socks5"}, parsed.Scheme) {
-		return "", errors.New("is not a URL such as http://proxy.example.com:3128")
-	}
-	return strings.TrimSuffix(parsed.String(), "/"), nil
 }

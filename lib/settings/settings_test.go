@@ -62,6 +62,7 @@ func TestRefusalsNameTheField(t *testing.T) {
 		"node: {staticPodDir: 'manifests'}":                                                                     "node.staticPodDir:",
 		"node: {kubeletDir: '/a\"b'}":                                                                           "node.kubeletDir:",
 		"proxy: {httpsProxy: 'u:hunter2@proxy'}":                                                                "proxy.httpsProxy:",
+		"proxy: {httpsProxy: 'http://u:2222#hunter2@proxy'}":                                                    "write # as %23",
 		"whitelistSourceRanges: ['::1']":                                                                        "whitelistSourceRanges[0]:",
 		"ingressClass: a_b":                                                                                     "ingressClass:",
 		"https: {mode: CustomCertificate}":                                                                      "https.customCertificate.secretName:",
