@@ -38,7 +38,7 @@ imagePullSecrets:
   value: {{ list (.noProxy | replace "$" "$$") "$(KUBERNETES_SERVICE_HOST)" | compact | join "," | quote }}
 {{- /* Replaces the pod when the Secret changes. It is keyed, so that it cannot be used to guess a password. */}}
 - name: PROXY_REVISION
-  value: {{ list .httpProxy .httpsProxy (($.Values.registry.internal.pki).passwords).sync | toJson | sha256sum | trunc 16 | quote }}
+  value: {{ list .httpProxy .httpsProxy ($.Values.registry.internal.pki).salt | toJson | sha256sum | trunc 16 | quote }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -30,6 +30,8 @@ type State struct {
 	SwitchBy   time.Time   `json:"switchBy,omitzero"`
 	Passwords  Passwords   `json:"passwords"`
 	PushClient pki.KeyPair `json:"pushClient"`
+	// Salt keys the hashes of secrets that the chart shows. It outlives a change of passwords, which restarts no pod.
+	Salt string `json:"salt"`
 }
 
 // Passwords are those of the store's three accounts.
@@ -57,6 +59,7 @@ func Renew(state State, trusted bool, now time.Time) (State, error) {
 		Push: cmp.Or(state.Passwords.Push, rand.Text()),
 		Sync: cmp.Or(state.Passwords.Sync, rand.Text()),
 	}
+	next.Salt = cmp.Or(state.Salt, rand.Text())
 	if err := next.renewAuthorities(trusted, now); err != nil {
 		return state, err
 	}

@@ -52,6 +52,7 @@ func TestDamagedOrExpiredStateIsMadeAnew(t *testing.T) {
 	state := renew(t, access.State{Signer: 5, Authorities: []pki.KeyPair{{Cert: "junk"}}, Passwords: access.Passwords{Read: "kept"}}, false, now)
 	require.Len(t, state.Authorities, 1)
 	require.Equal(t, "kept", state.Passwords.Read)
+	require.NotEmpty(t, state.Salt)
 	require.NotEqual(t, state.Passwords.Push, state.Passwords.Sync)
 	require.NotEqual(t, state.Bundle(), renew(t, state, false, now.Add(2*access.AuthorityLifetime)).Bundle())
 }

@@ -106,9 +106,7 @@ func TestAProxysPasswordIsOnlyInSecrets(t *testing.T) {
 		require.NotEmpty(t, env.Get(`#(name=="PROXY_REVISION").value`).String(), name)
 	}
 	for name, object := range rendered {
-		if name != "ConfigMap/registry-agent-manifest" {
-			require.NotContains(t, object.Raw, "proxy-secret", name)
-		}
+		require.NotContains(t, object.Raw, "proxy-secret", name)
 	}
 }
 
