@@ -31,6 +31,8 @@ func TestInputAndPublishing(t *testing.T) {
 		{"settings work as people type them", s.settingsAsPeopleTypeThem},
 		{"invalid settings are named and change nothing", s.invalidSettings},
 		{"an invalid RegistryConfig is refused or reported", s.invalidRegistryConfig},
+		{"the schemas refuse what is out of bounds", s.schemasRefuse},
+		{"a read token outlives a rewrite of RegistryStorage", s.readTokenOutlivesARewrite},
 		{"bad routes affect no other", s.badRoutesAffectNoOther},
 		{"a wrong edit of a route is held off", s.wrongEditOfARouteIsHeldOff},
 		{"routes are accepted up to both limits", s.routesUpToBothLimits},
@@ -39,6 +41,7 @@ func TestInputAndPublishing(t *testing.T) {
 		{"the published address follows the leader", s.pushFollowsLeader},
 		{"publish false closes it", s.publishOff},
 		{"credentials and certificates change with no restart", s.rotateAccess},
+		{"every program uses the proxy, and none shows its password", s.everyProgramUsesTheProxy},
 	})
 }
 
