@@ -1,17 +1,13 @@
 package address
 
 import (
-	"encoding/base64"
 	"errors"
+	"fmt"
 	"strings"
 
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/oci"
 )
-
-// EncodeCredentials returns base64("user:password").
-func EncodeCredentials(username, password string) string {
-	return base64.StdEncoding.EncodeToString([]byte(username + ":" + password))
-}
 
 // cleanCredentials resolves either form to a user name and password. Empty ones become nil.
 func cleanCredentials(typed *v1alpha1.Credentials) (*v1alpha1.Credentials, error) {
@@ -19,11 +15,10 @@ func cleanCredentials(typed *v1alpha1.Credentials) (*v1alpha1.Credentials, error
 		return nil, nil
 	}
 	username, password := typed.Username, typed.Password
-	if encoded := strings.Join(strings.Fields(Trim(typed.Auth)), ""); encoded != "" {
-		decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
-		var found bool
-		if username, password, found = strings.Cut(string(decoded), ":"); err != nil || !found {
-			return nil, errors.New(`auth: is not base64("user:password")`)
+	if encoded := Trim(typed.Auth); encoded != "" {
+		var err error
+		if username, password, err = oci.DecodeLogin(encoded); err != nil {
+			return nil, fmt.Errorf("auth: %w", err)
 		}
 	}
 	// A line ending is an accident of echo or of a YAML block. Spaces may be part of a password.

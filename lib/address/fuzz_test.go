@@ -12,6 +12,7 @@ import (
 
 	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/oci"
 )
 
 func FuzzCleanAddressesAreStableAndSafeInAURL(f *testing.F) {
@@ -49,7 +50,7 @@ func FuzzCleanCredentialsSurviveAHeader(f *testing.F) {
 		if err != nil || clean.Auth == nil {
 			return
 		}
-		encoded := address.EncodeCredentials(clean.Auth.Username, clean.Auth.Password)
+		encoded := oci.EncodeLogin(clean.Auth.Username, clean.Auth.Password)
 		req := http.Request{Header: http.Header{"Authorization": {"Basic " + encoded}}}
 		username, password, _ = req.BasicAuth()
 		require.Equal(t, v1alpha1.Credentials{Username: username, Password: password}, *clean.Auth)

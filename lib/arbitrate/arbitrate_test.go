@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/arbitrate"
+	"example.com/registry/lib/oci"
 )
 
 func object(name string, second int64, match string) v1alpha1.RegistryUpstream {
@@ -41,7 +41,7 @@ func reasons(objects ...v1alpha1.RegistryUpstream) (verdicts []string) {
 
 func TestVerdicts(t *testing.T) {
 	disagreeing := object("forms", 1, "forms.example")
-	disagreeing.Spec.Upstream.Auth = &v1alpha1.RouteCredentials{Auth: address.EncodeCredentials("u", "p"), Username: "u", Password: "q"}
+	disagreeing.Spec.Upstream.Auth = &v1alpha1.RouteCredentials{Auth: oci.EncodeLogin("u", "p"), Username: "u", Password: "q"}
 	require.Equal(t, []string{
 		"forms InvalidSpec", "port InvalidSpec", "z-oldest Accepted", "a MatchConflict", "b MatchConflict", "other-port Accepted",
 		"agent ShadowsPrimary", "cluster ShadowsPrimary", "mirror ShadowsPrimary", "primary ShadowsPrimary", "valid Accepted",

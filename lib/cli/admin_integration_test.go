@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 
-	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/settings"
 	"example.com/registry/tests/controlplane"
@@ -42,7 +42,7 @@ type desk struct {
 func TestAdministration(t *testing.T) {
 	d := &desk{Cluster: local.New(t), upstream: fixture.NewUpstream(t, fixture.UpstreamOptions{}), top: t}
 	for _, password := range []string{d.upstream.Password(), wrongPassword} {
-		d.secrets = append(d.secrets, password, address.EncodeCredentials(d.upstream.Username, password))
+		d.secrets = append(d.secrets, password, oci.EncodeLogin(d.upstream.Username, password))
 	}
 	for _, step := range []struct {
 		name string

@@ -9,8 +9,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/require"
 
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/route"
-	"example.com/registry/lib/upstream"
 )
 
 func FuzzTextStaysTextInHostsFiles(f *testing.F) {
@@ -67,7 +67,7 @@ func FuzzTextStaysTextInHostsFiles(f *testing.F) {
 				name, _, _ := strings.Cut(strings.TrimPrefix(url, "https://"), "/")
 				require.Contains(t, []string{options.Agent, replica.Host, strings.ToLower(host)}, name)
 				if name != options.Agent {
-					require.Equal(t, map[string]string{"Authorization": upstream.BasicAuthorization("u", password)}, config.Header)
+					require.Equal(t, map[string]string{"Authorization": oci.BasicAuthorization("u", password)}, config.Header)
 				}
 			}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/route"
 	"example.com/registry/lib/upstream"
 )
@@ -133,8 +134,8 @@ func (p plan) render(dir string) ([]File, error) {
 		if e.Scheme != "http" {
 			config.CA = caPaths
 		}
-		if e.Username != "" || e.Password != "" {
-			config.Header = map[string]string{"Authorization": upstream.BasicAuthorization(e.Username, e.Password)}
+		if e.HasLogin() {
+			config.Header = map[string]string{"Authorization": oci.BasicAuthorization(e.Username, e.Password)}
 		}
 		if p.direct {
 			config.OverridePath, config.Auth = e.Path != "", loginOf(e)

@@ -8,6 +8,7 @@ import (
 	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/gate"
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
 )
 
@@ -114,7 +115,7 @@ func (p *planner) replicaEndpoints() []v1alpha1.Endpoint {
 	if len(hosts) == 0 {
 		hosts = p.Record.ReplicaAddresses()
 	}
-	p.credentials[StorageKey] = address.EncodeCredentials(platform.ReadAccount, p.Access.ReadPassword)
+	p.credentials[StorageKey] = oci.EncodeLogin(platform.ReadAccount, p.Access.ReadPassword)
 	var replicas []v1alpha1.Endpoint
 	for _, host := range hosts {
 		replicas = append(replicas, v1alpha1.Endpoint{

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/arbitrate"
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/usage"
 )
@@ -143,7 +143,7 @@ func (c Credentials) resolveOne(owner string, registry v1alpha1.Registry) v1alph
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s://%s%s", owner, registry.Scheme, registry.Host, registry.Path))
 	// Short, so that the most mirrors that the limits allow still fit the record and the Secret.
 	key := fmt.Sprintf("%.40s-%s", strings.ReplaceAll(owner, ":", "_"), hex.EncodeToString(sum[:10]))
-	c[key] = address.EncodeCredentials(registry.Auth.Username, registry.Auth.Password)
+	c[key] = oci.EncodeLogin(registry.Auth.Username, registry.Auth.Password)
 	endpoint.Auth = authRef(key)
 	return endpoint
 }

@@ -2,6 +2,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/imageset"
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/settings"
 	"example.com/registry/lib/upstream"
 	"example.com/registry/lib/usage"
@@ -49,12 +51,13 @@ func SentinelOf(spec v1alpha1.RegistryConfigSpec, hasReleases bool, running []st
 	return sentinel
 }
 
-func endpointOf(registry v1alpha1.Registry) upstream.Endpoint {
-	endpoint := upstream.Endpoint{Scheme: string(registry.Scheme), Host: registry.Host, Path: registry.Path, CA: registry.CA}
-	if registry.Auth != nil {
-		endpoint.Username, endpoint.Password = registry.Auth.Username, registry.Auth.Password
+func clientOf(registry v1alpha1.Registry, options upstream.Options) (*upstream.Client, error) {
+	auth := cmp.Or(registry.Auth, &v1alpha1.Credentials{})
+	endpoint, err := upstream.ParseEndpoint(string(registry.Scheme), registry.Host, registry.Path, registry.CA, oci.EncodeLogin(auth.Username, auth.Password))
+	if err != nil {
+		return nil, err
 	}
-	return endpoint
+	return upstream.New(endpoint, options)
 }
 
 // Run probes a canonical registry through the environment's proxy. The reason is v1alpha1.ReasonProbed if it passes.
@@ -71,8 +74,7 @@ func Through(proxy settings.Proxy) Func {
 }
 
 func run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel, options upstream.Options) (reason, message string) {
-	endpoint := endpointOf(registry)
-	client, err := upstream.New(endpoint, options)
+	client, err := clientOf(registry, options)
 	if err != nil {
 		return v1alpha1.ReasonProbeFailed, err.Error()
 	}
@@ -81,7 +83,7 @@ func run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel, opt
 	defer cancel()
 
 	if err := client.Ping(ctx); err != nil {
-		return v1alpha1.ReasonUnreachable, describe(endpoint, err)
+		return v1alpha1.ReasonUnreachable, describe(client.Endpoint(), err)
 	}
 	switch err := look(ctx, client, sentinel); {
 	case err == nil:
@@ -91,7 +93,7 @@ func run(ctx context.Context, registry v1alpha1.Registry, sentinel Sentinel, opt
 	case errors.Is(err, upstream.ErrNotFound):
 		return v1alpha1.ReasonSentinelMissing, err.Error() + "; check the path"
 	default:
-		return v1alpha1.ReasonUnreachable, describe(endpoint, err)
+		return v1alpha1.ReasonUnreachable, describe(client.Endpoint(), err)
 	}
 }
 

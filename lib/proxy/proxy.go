@@ -139,57 +139,7 @@ func (p *Proxy) serve(x *exchange) (err error) {
 	case oci.Catalog, oci.UploadStart, oci.Upload:
 		return oci.Errorf(oci.Unsupported, "the agent serves pulls only")
 	}
-	current := p.sources.Load()
-	if current == nil {
-		return oci.Errorf(oci.Unavailable, "the agent has no layout yet")
-	}
-	ns := x.r.URL.Query().Get(oci.NamespaceParam)
-	switch x.Decision = current.table.Decide(ns, x.req.Repository); {
-	case x.Way == route.ToPrimary:
-		return p.answerFromPrimary(x, current.primary)
-	case x.Way == route.ToRoute:
-		return p.answer(x.r.Context(), x, current.hosts[x.Host])
-	case x.Way == route.ToOrigin:
-		return p.answerFromOrigin(x, current)
-	case x.Host != nil:
-		return oci.Errorf(oci.NameUnknown, "repository %s is outside the primary set, and there is no upstream", x.req.Repository)
-	}
-	return oci.Errorf(oci.NameUnknown, "registry %.300q is not in this node's layout", ns)
-}
-
-// answerFromPrimary tries again if the layout changed meanwhile, since the change is often what
-// took the old sources away.
-func (p *Proxy) answerFromPrimary(x *exchange, primary *upstream.Group) error {
-	err := p.answer(x.r.Context(), x, primary)
-	if latest := p.sources.Load().primary; err != nil && x.status == 0 && latest != primary {
-		return p.answer(x.r.Context(), x, latest)
-	}
-	return err
-}
-
-// answerFromOrigin serves a repository that only shares its host with the primary set. Where the
-// layout's credentials do not open it, the registry's challenge goes to the client, so that a
-// pod's pull secret works as it would with no agent.
-func (p *Proxy) answerFromOrigin(x *exchange, current *sources) error {
-	ctx := x.r.Context()
-	authorization := x.r.Header.Get("Authorization")
-	inCluster := x.Host.Role == route.InCluster
-	if lent := current.hosts[x.Host]; lent != nil && (authorization == "" || inCluster) {
-		err := p.answer(ctx, x, lent)
-		closed := errors.Is(err, upstream.ErrDenied) || errors.Is(err, upstream.ErrNotFound)
-		if !closed || inCluster || x.status != 0 {
-			return err
-		}
-	}
-	if authorization != "" {
-		ctx = upstream.WithHeader(ctx, http.Header{"Authorization": {authorization}})
-	}
-	err := p.answer(ctx, x, current.relays[x.Host])
-	if failures := upstream.Failures(err); len(failures) == 1 && len(failures[0].Challenges) > 0 {
-		x.w.Header()["Www-Authenticate"] = failures[0].Challenges
-		return oci.Errorf(oci.Unauthorized, "%v", err)
-	}
-	return err
+	return p.dispatch(x)
 }
 
 func (p *Proxy) fail(x *exchange, err error) {

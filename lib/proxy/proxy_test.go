@@ -128,7 +128,7 @@ func TestAPodsOwnSecretStillOpensOtherRepositoriesOfTheUpstreamsHost(t *testing.
 		refused := n.ask("HEAD", target)
 		assert.Equal(n, 401, refused.Code)
 		assert.Equal(n, `Basic realm="test"`, refused.Header().Get("Www-Authenticate"))
-		theirs := upstream.BasicAuthorization("team", "theirs")
+		theirs := oci.BasicAuthorization("team", "theirs")
 		assert.Equal(n, 200, n.ask("HEAD", target, "Authorization", theirs).Code)
 		assert.Equal(n, 401, n.ask("HEAD", target).Code, "one pod's secret is not kept for the next")
 

@@ -11,26 +11,45 @@ import (
 )
 
 // verifyBelow is the size up to which blobs are checked before they are passed on. It catches an
-// error page served as a blob; hashing layers, which containerd does anyway, would double the cost of a byte.
+// error page served as a blob, and is all the memory that a transfer may hold.
 const verifyBelow = 64 << 10
 
 // sources are the clients behind one table. They do not change once made.
 type sources struct {
 	table   *route.Table
 	primary *upstream.Group
-	// hosts holds the group of a route, or the one that uses the layout's credentials for an origin.
-	hosts map[*route.Host]*upstream.Group
-	// relays reach an origin with only the client's own credentials.
-	relays map[*route.Host]*upstream.Group
+	// hosts holds where a host's repositories outside the primary set come from.
+	hosts map[*route.Host]target
 
 	clients map[upstream.Endpoint]*upstream.Client
 	groups  []knownGroup
 }
 
+// target is where one request is answered from. Either group may be nil.
+type target struct {
+	// own uses the layout's credentials, or none.
+	own *upstream.Group
+	// relay reaches the host's origin with only the client's credentials, and keeps nothing of them.
+	relay *upstream.Group
+}
+
+func (s *sources) targetOf(decision route.Decision) target {
+	if decision.Way == route.ToPrimary {
+		return target{own: s.primary}
+	}
+	return s.hosts[decision.Host]
+}
+
 type knownGroup struct {
-	way   route.Way
+	purpose
 	tiers [][]upstream.Endpoint
 	*upstream.Group
+}
+
+type purpose struct {
+	way route.Way
+	// relayed is set if a refusal only means that the client will be asked for its own secret.
+	relayed bool
 }
 
 // builder makes sources. Whatever a change of layout leaves alone keeps its connections, its
@@ -44,31 +63,34 @@ type builder struct {
 func (p *Proxy) build(table *route.Table, previous *sources) (*sources, error) {
 	b := builder{proxy: p, previous: previous, next: &sources{
 		table:   table,
-		hosts:   map[*route.Host]*upstream.Group{},
-		relays:  map[*route.Host]*upstream.Group{},
+		hosts:   map[*route.Host]target{},
 		clients: map[upstream.Endpoint]*upstream.Client{},
 	}}
-	b.next.primary = b.group(route.ToPrimary, table.Primary)
+	b.next.primary = b.group(purpose{way: route.ToPrimary}, table.Primary)
 	for _, host := range table.Hosts {
-		if host.Role == route.Routed {
-			b.next.hosts[host] = b.group(route.ToRoute, host.Sources)
-			continue
-		}
-		if host.Origin.Host == "" {
-			continue
-		}
-		relay := host.Origin
-		relay.Username, relay.Password, relay.Relay = "", "", true
-		b.next.relays[host] = b.group(route.ToOrigin, [][]upstream.Endpoint{{relay}})
-		// A client of the in-cluster address has no secret for the upstream, and cannot answer its challenge.
-		if host.Origin.Username != "" || host.Origin.Password != "" || host.Role == route.InCluster {
-			b.next.hosts[host] = b.group(route.ToOrigin, [][]upstream.Endpoint{{host.Origin}})
-		}
+		b.next.hosts[host] = b.target(host)
 	}
 	return b.next, b.err
 }
 
-func (b *builder) group(way route.Way, tiers [][]upstream.Endpoint) *upstream.Group {
+func (b *builder) target(host *route.Host) (t target) {
+	// A client of the in-cluster address has no secret for the upstream, and cannot answer its challenge.
+	relayed := host.Origin.Host != "" && host.Role != route.InCluster
+	if relayed {
+		relay := host.Origin
+		relay.Username, relay.Password, relay.Relay = "", "", true
+		t.relay = b.group(purpose{way: route.ToOrigin}, [][]upstream.Endpoint{{relay}})
+	}
+	switch {
+	case host.Role == route.Routed:
+		t.own = b.group(purpose{way: route.ToRoute, relayed: relayed}, host.Sources)
+	case host.Origin.HasLogin() || host.Origin.Host != "" && !relayed:
+		t.own = b.group(purpose{way: route.ToOrigin}, [][]upstream.Endpoint{{host.Origin}})
+	}
+	return t
+}
+
+func (b *builder) group(use purpose, tiers [][]upstream.Endpoint) *upstream.Group {
 	clients := make([][]*upstream.Client, len(tiers))
 	for i, tier := range tiers {
 		for _, endpoint := range tier {
@@ -76,16 +98,16 @@ func (b *builder) group(way route.Way, tiers [][]upstream.Endpoint) *upstream.Gr
 		}
 	}
 	same := func(known knownGroup) bool {
-		return known.way == way && slices.EqualFunc(known.tiers, tiers, slices.Equal)
+		return known.purpose == use && slices.EqualFunc(known.tiers, tiers, slices.Equal)
 	}
 	if i := slices.IndexFunc(b.next.groups, same); i >= 0 {
 		return b.next.groups[i].Group
 	}
-	known := knownGroup{way: way, tiers: tiers}
+	known := knownGroup{purpose: use, tiers: tiers}
 	if i := slices.IndexFunc(b.previous.groups, same); i >= 0 {
 		known = b.previous.groups[i]
 	} else {
-		known.Group = upstream.NewGroup(clients, b.proxy.groupOptions(way))
+		known.Group = upstream.NewGroup(clients, b.proxy.groupOptions(use))
 	}
 	b.next.groups = append(b.next.groups, known)
 	return known.Group
@@ -103,14 +125,16 @@ func (b *builder) client(endpoint upstream.Endpoint) *upstream.Client {
 	return client
 }
 
-func (p *Proxy) groupOptions(way route.Way) upstream.GroupOptions {
+func (p *Proxy) groupOptions(use purpose) upstream.GroupOptions {
 	options := upstream.GroupOptions{
-		Patience:    p.options.Patience,
-		VerifyBelow: verifyBelow,
-		Logger:      p.options.Logger.With(slog.String("way", string(way))),
-		OnFailure:   func(source upstream.Endpoint, failure *upstream.Error) { p.sourceFailed(way, source, failure) },
+		Patience:       p.options.Patience,
+		VerifyBelow:    verifyBelow,
+		Audit:          true,
+		ExpectRefusals: use.relayed,
+		Logger:         p.options.Logger.With(slog.String("way", string(use.way))),
+		OnFailure:      func(source upstream.Endpoint, failure *upstream.Error) { p.sourceFailed(use.way, source, failure) },
 	}
-	if way != route.ToOrigin {
+	if use.way != route.ToOrigin {
 		options.Hold = p.options.Hold
 	}
 	return options

@@ -16,7 +16,7 @@ func (p *Proxy) ServeTrace(w http.ResponseWriter, r *http.Request) {
 	question, err := trace.ParseQuery(r.URL.Query())
 	current := p.sources.Load()
 	if err == nil && current == nil {
-		err = oci.Errorf(oci.Unavailable, "the agent has no layout yet")
+		err = errNoLayout()
 	}
 	if err != nil {
 		oci.WriteError(w, err)

@@ -2,19 +2,13 @@ package route
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
-	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
 	"example.com/registry/lib/upstream"
 )
-
-// A host becomes the name of a directory, so it may hold nothing else.
-var hostPattern = regexp.MustCompile(`^([a-z0-9][a-z0-9._-]*|\[[0-9a-f:.]+\])(:[0-9]{1,5})?$`)
 
 const dockerHub = "docker.io"
 
@@ -100,7 +94,7 @@ func rootOf(endpoint upstream.Endpoint) upstream.Endpoint {
 
 func (c compiler) addRoute(route Route) error {
 	match := strings.ToLower(route.Match)
-	if !hostPattern.MatchString(match) {
+	if !upstream.ValidHost(match) {
 		return fmt.Errorf("match %.300q is not a host with an optional port", route.Match)
 	}
 	host := &Host{Role: Routed}
@@ -110,6 +104,9 @@ func (c compiler) addRoute(route Route) error {
 			return err
 		}
 		host.Sources = append(host.Sources, []upstream.Endpoint{endpoint})
+		if host.Origin.Host == "" && !endpoint.HasLogin() && namedBy(endpoint, match) {
+			host.Origin = endpoint
+		}
 	}
 	for i, name := range spellings(match, "https") {
 		switch {
@@ -122,28 +119,19 @@ func (c compiler) addRoute(route Route) error {
 	return nil
 }
 
+// namedBy reports whether an endpoint is the very registry that a match names, and so the one that
+// a pod's secret for the match was made for.
+func namedBy(endpoint upstream.Endpoint, match string) bool {
+	return slices.Contains(spellings(endpoint.Host, endpoint.Scheme), match)
+}
+
 func (c compiler) endpoint(e Endpoint, replica bool) (upstream.Endpoint, error) {
-	endpoint := upstream.Endpoint{
-		Scheme: cmp.Or(strings.ToLower(e.Scheme), "https"),
-		Host:   strings.ToLower(e.Host),
-		Path:   strings.Trim(e.Path, "/"),
-		CA:     e.CA,
-		Direct: replica,
-	}
-	if !hostPattern.MatchString(endpoint.Host) {
-		return endpoint, errors.New("host is not a name or an address with an optional port")
-	}
-	if endpoint.Path != "" && !oci.ValidRepository(endpoint.Path) {
-		return endpoint, fmt.Errorf("%s: path %.300q is not a repository prefix", endpoint.Host, e.Path)
-	}
+	endpoint, err := upstream.ParseEndpoint(e.Scheme, e.Host, e.Path, e.CA, e.Auth.login())
+	endpoint.Direct = replica
 	if !replica && c.extraCA != "" {
 		endpoint.CA += "\n" + c.extraCA
 	}
-	var err error
-	if endpoint.Username, endpoint.Password, err = e.Auth.credentials(); err != nil {
-		return endpoint, fmt.Errorf("%s: %w", endpoint.Host, err)
-	}
-	return endpoint, nil
+	return endpoint, err
 }
 
 // spellings lists the ways in which an image reference can name a host, the given one first.

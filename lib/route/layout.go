@@ -3,11 +3,12 @@
 package route
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
-	"example.com/registry/lib/upstream"
 )
 
 // Roles of a backend.
@@ -108,9 +109,4 @@ func (l Layout) endpoints() []*Endpoint {
 	return all
 }
 
-func (a Auth) credentials() (username, password string, err error) {
-	if a.Auth != "" {
-		return upstream.DecodeAuth(a.Auth)
-	}
-	return a.Username, a.Password, nil
-}
+func (a Auth) login() string { return cmp.Or(a.Auth, oci.EncodeLogin(a.Username, a.Password)) }

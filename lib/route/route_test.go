@@ -111,15 +111,15 @@ func TestDockerHubIsKnownByTheNameThatImagesUse(t *testing.T) {
 
 func TestABadLayoutIsRefusedByName(t *testing.T) {
 	for want, spec := range map[string]string{
-		"read the layout":   `{"backends":7}`,
-		`no key "gone"`:     `{"backends":[{"host":"a.test","auth":{"secretRef":{"name":"registry-resolved-auth","key":"gone"}}}]}`,
-		`Secret "other"`:    `{"backends":[{"host":"a.test","auth":{"secretRef":{"name":"other","key":"u"}}}]}`,
-		"backends[0]: name": `{"backends":[{"name":"Peer","host":"a.test"}]}`,
-		"host is not":       `{"backends":[{"name":"Upstream","host":"../etc"}]}`,
-		"repository prefix": `{"backends":[{"name":"Upstream","host":"a.test","path":"/a/../b"}]}`,
-		"are not base64":    `{"backends":[{"name":"Upstream","host":"a.test","auth":{"auth":"%"}}]}`,
-		`match "_default"`:  `{"additionalRoutes":[{"match":"_default","host":"a.test"}]}`,
-		"already taken":     `{"backends":[{"name":"Upstream","host":"a.test"}],"additionalRoutes":[{"match":"A.test:443","host":"b.test"}]}`,
+		"read the layout":     `{"backends":7}`,
+		`no key "gone"`:       `{"backends":[{"host":"a.test","auth":{"secretRef":{"name":"registry-resolved-auth","key":"gone"}}}]}`,
+		`Secret "other"`:      `{"backends":[{"host":"a.test","auth":{"secretRef":{"name":"other","key":"u"}}}]}`,
+		"backends[0]: name":   `{"backends":[{"name":"Peer","host":"a.test"}]}`,
+		"host is not":         `{"backends":[{"name":"Upstream","host":"../etc"}]}`,
+		"repository prefix":   `{"backends":[{"name":"Upstream","host":"a.test","path":"/a/../b"}]}`,
+		"login is not base64": `{"backends":[{"name":"Upstream","host":"a.test","auth":{"auth":"%"}}]}`,
+		`match "_default"`:    `{"additionalRoutes":[{"match":"_default","host":"a.test"}]}`,
+		"already taken":       `{"backends":[{"name":"Upstream","host":"a.test"}],"additionalRoutes":[{"match":"A.test:443","host":"b.test"}]}`,
 	} {
 		_, err := compile(spec)
 		assert.ErrorContains(t, err, want)

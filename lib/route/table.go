@@ -40,6 +40,7 @@ const (
 type Host struct {
 	Role Role
 	// Origin is where repositories outside the primary set go. Its Host is empty if they go nowhere.
+	// For a Routed host it is the one source that may be sent a pod's own pull secret, if there is one.
 	Origin upstream.Endpoint
 	// Sources are the tiers of a Routed host.
 	Sources [][]upstream.Endpoint

@@ -2,11 +2,11 @@ package serve
 
 import (
 	"crypto/subtle"
-	"encoding/base64"
 	"slices"
 	"strings"
 	"time"
 
+	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
 )
 
@@ -36,7 +36,7 @@ func renewLogins(previous []login, config Config, now time.Time) []login {
 	var logins []login
 	basic := func(account, password string, granted rights) {
 		if password != "" {
-			logins = append(logins, login{scheme: "Basic", credential: base64.StdEncoding.EncodeToString([]byte(account + ":" + password)), rights: granted})
+			logins = append(logins, login{scheme: "Basic", credential: oci.EncodeLogin(account, password), rights: granted})
 		}
 	}
 	basic(platform.ReadAccount, config.ReadPassword, mayPull|mayList)

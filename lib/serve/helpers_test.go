@@ -11,7 +11,6 @@ import (
 
 	"example.com/registry/lib/oci"
 	"example.com/registry/lib/platform"
-	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/replica"
 )
 
@@ -37,7 +36,7 @@ func pusher(t *testing.T, r *replica.Replica) client {
 }
 
 func (c client) as(account, password string) client {
-	c.authorization = upstream.BasicAuthorization(account, password)
+	c.authorization = oci.BasicAuthorization(account, password)
 	return c
 }
 

@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 
 	"example.com/registry/lib/api/v1alpha1"
@@ -50,13 +49,12 @@ func (c clients) rebuilt(config configuration, self netip.Addr) (clients, error)
 		return next.all[key]
 	}
 	registry := func(e v1alpha1.Endpoint) *upstream.Client {
-		username, password, err := upstream.DecodeAuth(config.Credentials[e.SecretKey()])
+		endpoint, err := upstream.ParseEndpoint(string(e.Scheme), e.Host, e.Path, e.CA, config.Credentials[e.SecretKey()])
 		if err != nil {
-			errs = append(errs, fmt.Errorf("the credentials of %s: %w", e.Host, err))
+			errs = append(errs, err)
+			return nil
 		}
-		return open(clientKey{endpoint: upstream.Endpoint{
-			Scheme: string(e.Scheme), Host: e.Host, Path: e.Path, CA: e.CA, Username: username, Password: password,
-		}})
+		return open(clientKey{endpoint: endpoint})
 	}
 	replica := func(address string, reach cache.Reach) *upstream.Client {
 		return open(clientKey{reach: reach, endpoint: upstream.Endpoint{

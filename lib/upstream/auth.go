@@ -14,12 +14,15 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/sync/singleflight"
+
+	"example.com/registry/lib/oci"
 )
 
 const (
 	maxTokens = 1024
 	// defaultTokenLife is what the token protocol assumes when a reply states none.
 	defaultTokenLife = 60
+	maxTokenLife     = 24 * 60 * 60
 )
 
 // authorizer remembers the endpoint's challenge, so that only the first request is refused, and
@@ -45,8 +48,8 @@ func newAuthorizer(client *Client) *authorizer {
 	// NewLRU only fails for a size below one.
 	tokens, _ := simplelru.NewLRU[string, token](maxTokens, nil)
 	a := &authorizer{client: client, tokens: tokens}
-	if e := client.endpoint; e.Username != "" || e.Password != "" {
-		a.basic = BasicAuthorization(e.Username, e.Password)
+	if e := client.endpoint; e.HasLogin() {
+		a.basic = oci.BasicAuthorization(e.Username, e.Password)
 	}
 	return a
 }
@@ -104,7 +107,7 @@ func (a *authorizer) renew(ctx context.Context, current challenge, scope string)
 	if time.Now().Before(held.renewAt) {
 		return held.authorization, nil
 	}
-	fresh, err := a.fetch(ctx, current, cmp.Or(held.asked, scope))
+	fresh, err := a.client.fetchToken(ctx, &a.client.origin, current, cmp.Or(held.asked, scope), a.basic)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if err != nil {
@@ -117,18 +120,18 @@ func (a *authorizer) renew(ctx context.Context, current challenge, scope string)
 	return fresh.authorization, nil
 }
 
-func (a *authorizer) fetch(ctx context.Context, from challenge, scope string) (token, error) {
-	c := a.client
-	realm, err := c.origin.Parse(from.realm)
+// fetchToken answers the challenge of a registry. basic is the Authorization for its token service, or empty.
+func (c *Client) fetchToken(ctx context.Context, registry *url.URL, from challenge, scope, basic string) (token, error) {
+	realm, err := registry.Parse(from.realm)
 	if err != nil || from.realm == "" {
 		return token{}, c.unreachable(errors.New("the Bearer challenge names no valid realm"))
 	}
 	header := http.Header{}
-	if a.basic != "" {
-		if realm.Scheme != "https" && c.origin.Scheme == "https" {
+	if basic != "" {
+		if realm.Scheme != "https" && registry.Scheme == "https" {
 			return token{}, c.unreachable(fmt.Errorf("token service %s is not HTTPS, and is not sent the credentials", realm.Host))
 		}
-		header.Set("Authorization", a.basic)
+		header.Set("Authorization", basic)
 	}
 	realm.RawQuery = tokenQuery(realm.Query(), from.service, scope)
 
@@ -148,12 +151,12 @@ func (a *authorizer) fetch(ctx context.Context, from challenge, scope string) (t
 	var reply struct {
 		Token       string `json:"token"`
 		AccessToken string `json:"access_token"`
-		ExpiresIn   int32  `json:"expires_in"`
+		ExpiresIn   int64  `json:"expires_in"`
 	}
 	if json.Unmarshal(data, &reply) != nil || cmp.Or(reply.Token, reply.AccessToken) == "" {
 		return token{}, tokenFailure(c.unreachable(errors.New("the reply holds no token")))
 	}
-	life := time.Duration(cmp.Or(max(reply.ExpiresIn, 0), defaultTokenLife)) * time.Second
+	life := time.Duration(cmp.Or(min(max(reply.ExpiresIn, 0), maxTokenLife), defaultTokenLife)) * time.Second
 	return token{authorization: "Bearer " + cmp.Or(reply.Token, reply.AccessToken), renewAt: asked.Add(life - life/10)}, nil
 }
 

@@ -45,7 +45,7 @@ func bearer(w world, stated string) (guard faulty.Fault, issued *atomic.Int32) {
 
 func TestBasicSendsThePasswordByteForByteAndIsChallengedOnce(t *testing.T) {
 	inWorld(t, func(w world) {
-		username, password, err := DecodeAuth(base64.StdEncoding.EncodeToString([]byte("me:"+awkwardPassword)) + "\n")
+		username, password, err := oci.DecodeLogin(base64.StdEncoding.EncodeToString([]byte("me:"+awkwardPassword)) + "\n")
 		require.NoError(w, err)
 		s := w.sourceAt(Endpoint{Host: "a.test", Username: username, Password: password}, faulty.Basic("me", awkwardPassword))
 		w.pull(s.client, s)
@@ -55,7 +55,7 @@ func TestBasicSendsThePasswordByteForByteAndIsChallengedOnce(t *testing.T) {
 
 func TestEmptyCredentialsAreNone(t *testing.T) {
 	inWorld(t, func(w world) {
-		username, password, err := DecodeAuth("Og==")
+		username, password, err := oci.DecodeLogin("Og==")
 		require.NoError(w, err)
 		s := w.sourceAt(Endpoint{Host: "a.test", Username: username, Password: password}, faulty.Basic("me", "secret"))
 		_, err = s.client.Resolve(w.Context(), "app", faulty.Tag)
@@ -63,8 +63,6 @@ func TestEmptyCredentialsAreNone(t *testing.T) {
 		require.Len(w, s.Requests(""), 1)
 		assert.NotContains(w, s.Requests("")[0].Header, "Authorization")
 	})
-	_, _, err := DecodeAuth(base64.StdEncoding.EncodeToString([]byte("no colon")))
-	assert.Error(t, err)
 }
 
 func TestAnExpiredTokenIsRenewedOnceForAllRequests(t *testing.T) {
@@ -120,7 +118,7 @@ func TestCredentialsDoNotFollowARedirectElsewhere(t *testing.T) {
 			_, err = w.read(s.client, s.BlobDigest, oci.Range{})
 			require.Error(w, err)
 			assert.NotContains(w, err.Error(), "secret")
-			require.Len(w, storage.Requests(""), 2)
+			require.Len(w, storage.Requests("/steal"), 1)
 			assert.Equal(w, "bytes=10-", storage.Requests("")[0].Header.Get("Range"))
 			for _, request := range storage.Requests("") {
 				assert.Empty(w, request.Header.Get("Authorization")+request.Referer())

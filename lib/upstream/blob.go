@@ -23,18 +23,16 @@ type Blob struct {
 	// Offset and Length say which bytes are read. Length is -1 if it is not known.
 	Offset, Length int64
 
-	discredit func(error)
+	discredit func()
 }
 
 // Discredit tells the Group that the bytes did not match their digest, so that it avoids every
 // source that sent some. It does nothing for the blob of a bare Client.
 func (b *Blob) Discredit() {
 	if b.discredit != nil {
-		b.discredit(errWrongBytes)
+		b.discredit()
 	}
 }
-
-var errWrongBytes = errors.New("the blob does not match its digest")
 
 // StatBlob returns a blob's size, or -1 if the source does not tell.
 func (c *Client) StatBlob(ctx context.Context, repository string, dgst digest.Digest) (int64, error) {

@@ -59,8 +59,12 @@ func (c *Client) do(ctx context.Context, req request) (*http.Response, error) {
 			return resp, nil
 		}
 		failure := c.refusal(resp)
-		challenged := resp.StatusCode == http.StatusUnauthorized && c.own(resp.Request.URL) && !c.endpoint.Relay
-		if !challenged || round == rounds || !c.auth.challenged(resp.Header, req.scope, authorization) {
+		switch {
+		case resp.StatusCode != http.StatusUnauthorized:
+			return nil, failure
+		case !c.own(resp.Request.URL):
+			return c.asGuest(ctx, req, resp, failure)
+		case c.endpoint.Relay || round == rounds || !c.auth.challenged(resp.Header, req.scope, authorization):
 			return nil, failure
 		}
 	}
@@ -121,11 +125,11 @@ func (c *Client) follow(ctx context.Context, method string, first *url.URL, head
 	for range maxRedirects {
 		req := &http.Request{Method: method, URL: target, Header: http.Header{"User-Agent": {userAgent}}}
 		for name, values := range header {
-			if sameOrigin(first, target) || name == "Range" || name == "Accept" {
+			if sameOrigin(first, target) || followsRedirects(name) {
 				req.Header[name] = values
 			}
 		}
-		resp, err := c.transport.RoundTrip(req.WithContext(ctx))
+		resp, err := c.connect().RoundTrip(req.WithContext(ctx))
 		if err != nil {
 			return nil, err
 		}
@@ -141,6 +145,8 @@ func (c *Client) follow(ctx context.Context, method string, first *url.URL, head
 	}
 	return nil, fmt.Errorf("more than %d redirects", maxRedirects)
 }
+
+func followsRedirects(header string) bool { return header == "Range" || header == "Accept" }
 
 func (c *Client) own(target *url.URL) bool { return sameOrigin(&c.origin, target) }
 

@@ -37,6 +37,11 @@ type GroupOptions struct {
 	// VerifyBelow is the size up to which a whole blob is checked against its digest before it is
 	// returned, so that an error page sent with status 200 counts as the source's failure.
 	VerifyBelow int64
+	// Audit hashes larger blobs as they pass, for a reader that does not call Discredit. Wrong bytes still
+	// reach it, but its next try goes to another source.
+	Audit bool
+	// ExpectRefusals keeps a source without a login in good standing when it refuses a repository.
+	ExpectRefusals bool
 	// Logger hears of sources that fail and recover.
 	Logger *slog.Logger
 	// OnFailure is called for each failure of a source, other than a missing object.

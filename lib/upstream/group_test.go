@@ -276,7 +276,7 @@ func TestOneSoundSourceIsAlwaysEnough(t *testing.T) {
 				return faults[random.IntN(len(faults))]
 			}
 			sources := []source{w.source("a.test", nil), w.source("b.test", nil), w.source("c.test", nil), w.source("d.test", nil)}
-			group := NewGroup([][]*Client{{sources[0].client, sources[1].client, sources[2].client}, {sources[3].client}}, GroupOptions{VerifyBelow: 1000})
+			group := NewGroup([][]*Client{{sources[0].client, sources[1].client, sources[2].client}, {sources[3].client}}, auditing)
 			defer func() {
 				if w.Failed() {
 					w.Log("seed", seed)

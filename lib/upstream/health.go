@@ -8,6 +8,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/opencontainers/go-digest"
 )
 
 // A source that failed is left alone for a multiple of the time that it wasted, or for that
@@ -34,6 +37,8 @@ type member struct {
 	recheck check
 	// refusingSince is when its present run of refused connections began.
 	refusingSince time.Time
+	// lies counts the times that it sent a blob wrong. It is nil until the first.
+	lies *simplelru.LRU[digest.Digest, int]
 }
 
 // SourceState is a Group's view of one source.
@@ -71,7 +76,7 @@ func (g *Group) Recheck(ctx context.Context) {
 
 // order ranks candidates for one request and reserves the first, so that concurrent requests
 // spread. Avoided sources are checked on the side: no request waits to find out that one is still bad.
-func (g *Group) order(ctx context.Context, candidates []*member, strikes map[*member]int, probe check) []*member {
+func (g *Group) order(ctx context.Context, candidates []*member, distrust func(a, b *member) int, probe check) []*member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	ranked := slices.Clone(candidates)
@@ -79,7 +84,7 @@ func (g *Group) order(ctx context.Context, candidates []*member, strikes map[*me
 		return nil
 	}
 	compare := func(a, b *member) int {
-		return cmp.Or(cmp.Compare(strikes[a], strikes[b]), cmp.Compare(a.standing(), b.standing()),
+		return cmp.Or(distrust(a, b), cmp.Compare(a.standing(), b.standing()),
 			cmp.Compare(a.tier, b.tier), cmp.Compare(a.inFlight, b.inFlight))
 	}
 	slices.SortStableFunc(ranked, compare)
@@ -137,6 +142,8 @@ func (g *Group) record(m *member, err error, took time.Duration, probe check) {
 	failure, failed := errors.AsType[*Error](err)
 	switch {
 	case err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrRange):
+		g.recovered(m)
+	case g.options.ExpectRefusals && errors.Is(err, ErrDenied) && !m.client.endpoint.HasLogin():
 		g.recovered(m)
 	case failed && len(failure.Challenges) == 0:
 		g.failed(m, failure, took, probe)

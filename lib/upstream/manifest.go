@@ -84,17 +84,18 @@ func manifestRequest(repository, reference string) oci.Request {
 }
 
 // Resolve describes the manifest with a tag or digest. It fetches the body only from a registry
-// whose answer to HEAD leaves something out.
+// that does not allow HEAD, or whose answer to it leaves something out.
 func (c *Client) Resolve(ctx context.Context, repository, reference string) (ocispec.Descriptor, error) {
 	object := manifestRequest(repository, reference)
 	resp, err := c.open(ctx, http.MethodHead, object, http.Header{"Accept": {acceptManifests}}) //nolint:bodyclose // closeBody does
-	if err != nil {
+	if err == nil {
+		closeBody(resp.Body)
+		stated, err := oci.ParseDigest(resp.Header.Get(oci.DigestHeader))
+		if err == nil && resp.ContentLength > 0 && mediaTypeOf(resp) != "" && stated == cmp.Or(object.Digest, stated) {
+			return ocispec.Descriptor{MediaType: mediaTypeOf(resp), Digest: stated, Size: resp.ContentLength}, nil
+		}
+	} else if failure, ok := errors.AsType[*Error](err); !ok || failure.Status != http.StatusMethodNotAllowed {
 		return ocispec.Descriptor{}, err
-	}
-	closeBody(resp.Body)
-	stated, err := oci.ParseDigest(resp.Header.Get(oci.DigestHeader))
-	if err == nil && resp.ContentLength > 0 && mediaTypeOf(resp) != "" && stated == cmp.Or(object.Digest, stated) {
-		return ocispec.Descriptor{MediaType: mediaTypeOf(resp), Digest: stated, Size: resp.ContentLength}, nil
 	}
 	manifest, err := c.Manifest(ctx, repository, reference)
 	return manifest.Descriptor, err
@@ -113,13 +114,18 @@ func (c *Client) Manifest(ctx context.Context, repository, reference string) (Ma
 		return Manifest{}, err
 	}
 	var fields struct {
-		SchemaVersion int    `json:"schemaVersion"`
-		MediaType     string `json:"mediaType"`
+		SchemaVersion int        `json:"schemaVersion"`
+		MediaType     string     `json:"mediaType"`
+		Manifests     []struct{} `json:"manifests"`
 	}
 	if json.Unmarshal(body, &fields) != nil || object.Digest == "" && fields.SchemaVersion == 0 && fields.MediaType == "" {
 		return Manifest{}, c.unreachable(errors.New("the reply is not a manifest"))
 	}
-	mediaType := cmp.Or(mediaTypeOf(resp), fields.MediaType, ocispec.MediaTypeImageManifest)
+	guess := ocispec.MediaTypeImageManifest
+	if fields.Manifests != nil {
+		guess = ocispec.MediaTypeImageIndex
+	}
+	mediaType := cmp.Or(mediaTypeOf(resp), fields.MediaType, guess)
 	// A missing or malformed header leaves stated empty.
 	stated, _ := oci.ParseDigest(resp.Header.Get(oci.DigestHeader))
 	want := cmp.Or(object.Digest, stated)

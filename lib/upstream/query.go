@@ -1,11 +1,14 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/opencontainers/go-digest"
 )
 
 // holdInterval is the pause between rounds while a request is held.
@@ -18,6 +21,8 @@ type query[T any] struct {
 	call  func(context.Context, *Client) (T, error)
 	// discard, if set, frees the value of a source that answered second.
 	discard func(T)
+	// blob, if set, puts the sources that have sent it wrong last.
+	blob digest.Digest
 	// strikes put the sources that have let this very request down behind all others.
 	strikes map[*member]int
 }
@@ -70,7 +75,7 @@ func (g *Group) lackedByFirstTier(failure *Error) bool {
 // it, when one stays quiet for longer than Patience.
 func (q query[T]) round(ctx context.Context, candidates []*member) (attempt[T], error) {
 	g := q.group
-	waiting := g.order(ctx, candidates, q.strikes, q.probe)
+	waiting := g.order(ctx, candidates, q.distrust, q.probe)
 	finished := make(chan *attempt[T], len(waiting))
 	var running []*attempt[T]
 	defer func() { q.abandon(running, finished) }()
@@ -105,6 +110,11 @@ func (q query[T]) round(ctx context.Context, candidates []*member) (attempt[T], 
 		}
 	}
 	return attempt[T]{}, all
+}
+
+// distrust compares sources by what they have done to this very request. The group's lock must be held.
+func (q query[T]) distrust(a, b *member) int {
+	return cmp.Or(cmp.Compare(a.liesAbout(q.blob), b.liesAbout(q.blob)), cmp.Compare(q.strikes[a], q.strikes[b]))
 }
 
 func (q query[T]) start(ctx context.Context, m *member, finished chan<- *attempt[T]) *attempt[T] {

@@ -26,6 +26,7 @@ func (g *Group) Blob(ctx context.Context, repository string, dgst digest.Digest,
 	}
 	first := t.current.value
 	t.offset, t.left = first.Offset, first.Length
+	t.startAudit(part)
 	return &Blob{ReadCloser: t, Size: first.Size, Offset: first.Offset, Length: first.Length, discredit: t.discredit}, nil
 }
 
@@ -44,13 +45,16 @@ type transfer struct {
 	// breaks are those since the last byte, and strikes counts them by source.
 	breaks  []*Error
 	strikes map[*member]int
-	err     error
+	// audit is set while the bytes are being hashed.
+	audit digest.Verifier
+	err   error
 }
 
 func (t *transfer) open(part oci.Range) error {
 	size := t.size
 	won, err := query[*Blob]{
 		group:   t.group,
+		blob:    t.digest,
 		strikes: t.strikes,
 		probe:   blobCheck(t.repository, t.digest),
 		discard: func(blob *Blob) { closeBody(blob) },
@@ -107,6 +111,7 @@ func (t *transfer) Read(p []byte) (int, error) {
 		}
 		started := time.Now()
 		n, err := t.current.value.Read(p)
+		t.auditBytes(p[:n], err == io.EOF) //nolint:errorlint // a wrapped io.EOF is a broken connection
 		if n > 0 {
 			t.offset += int64(n)
 			t.left = max(t.left-int64(n), -1)
@@ -158,12 +163,10 @@ func (t *transfer) drop() {
 
 func (t *transfer) Close() error {
 	t.drop()
+	if t.audit != nil && t.offset > 0 {
+		t.audit = nil
+		go t.auditSize(context.WithoutCancel(t.ctx))
+	}
 	t.err = io.ErrClosedPipe
 	return nil
-}
-
-func (t *transfer) discredit(cause error) {
-	for _, m := range t.used {
-		t.group.failed(m, m.client.unreachable(cause), maxRest, blobCheck(t.repository, t.digest))
-	}
 }

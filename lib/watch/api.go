@@ -11,12 +11,15 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
+	"strconv"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
 
@@ -26,9 +29,12 @@ const requestTimeout = 30 * time.Second
 type API struct {
 	load func() (*rest.Config, error)
 
-	mu     sync.Mutex
-	client *http.Client
+	mu sync.Mutex
+	// server is nil until the configuration has been loaded, and after a failure.
 	server *url.URL
+	client *http.Client
+	// madeFrom is what client depends on.
+	madeFrom identity
 }
 
 // NewAPI returns a connection that calls load on first use and again after each failure, since a
@@ -68,14 +74,20 @@ func (a *API) call(ctx context.Context, method, path string, query url.Values, c
 		// The query changes from try to try, and would make one outage look like many.
 		return fmt.Errorf("reach the API server: %w", withoutURL(err))
 	}
+	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusTooManyRequests {
+		defer a.disconnect()
+	}
 	defer func() { _ = resp.Body.Close() }()
 	if resp.StatusCode == http.StatusOK {
 		return read(resp.Body)
 	}
-	a.disconnect()
 	status := metav1.Status{Code: int32(resp.StatusCode), Message: "the API server answered " + resp.Status}
 	// A body that is no Status leaves the message above.
 	_ = json.NewDecoder(io.LimitReader(resp.Body, 64<<10)).Decode(&status)
+	// Priority and fairness says how long to wait in the header alone.
+	if seconds, err := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32); err == nil {
+		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(seconds)}
+	}
 	return &apierrors.StatusError{ErrStatus: status}
 }
 
@@ -86,10 +98,27 @@ func withoutURL(err error) error {
 	return err
 }
 
+// identity is a configuration without what its client does not depend on, and with its functions made comparable.
+type identity struct {
+	config rest.Config
+	proxy  *url.URL
+}
+
+func identityOf(config *rest.Config, server *url.URL) (id identity, err error) {
+	id.config = *config
+	id.config.Host, id.config.Proxy, id.config.WrapTransport, id.config.Dial = "", nil, nil, nil
+	if config.Proxy != nil {
+		id.proxy, err = config.Proxy(&http.Request{URL: server})
+	}
+	return id, err
+}
+
+// connect keeps the client while the configuration stays the same: for each one that reads its
+// certificate from a file, client-go starts goroutines that never end. It follows the files by itself.
 func (a *API) connect() (*http.Client, *url.URL, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.client != nil {
+	if a.server != nil {
 		return a.client, a.server, nil
 	}
 	config, err := a.load()
@@ -99,15 +128,29 @@ func (a *API) connect() (*http.Client, *url.URL, error) {
 	config = rest.CopyConfig(config)
 	// A watch outlasts any timeout meant for single requests.
 	config.Timeout = 0
-	if a.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
 		return nil, nil, err
 	}
-	a.client, err = rest.HTTPClientFor(config)
-	return a.client, a.server, err
+	id, err := identityOf(config, server)
+	if err != nil {
+		return nil, nil, err
+	}
+	if a.client == nil || !reflect.DeepEqual(id, a.madeFrom) {
+		client, err := rest.HTTPClientFor(config)
+		if err != nil {
+			return nil, nil, err
+		}
+		a.client, a.madeFrom = client, id
+	}
+	a.server = server
+	return a.client, a.server, nil
 }
 
+// disconnect also drops idle connections, since a client certificate is only presented on a new one.
 func (a *API) disconnect() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.client = nil
+	a.server = nil
+	utilnet.CloseIdleConnectionsFor(a.client.Transport)
 }

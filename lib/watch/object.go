@@ -21,6 +21,8 @@ const (
 	watchPeriod = 15 * time.Minute
 	// The pause before a new try grows to about maxPause, and is spread by half of it either way.
 	maxPause = 8 * time.Second
+	// maxAskedPause caps what a Retry-After adds to that.
+	maxAskedPause = time.Minute
 	// A watch that lasted steadyAfter counts as having worked.
 	steadyAfter = 10 * time.Second
 )
@@ -68,7 +70,8 @@ func (o Object[T]) Run(ctx context.Context, handle func(Event[T])) {
 		if ctx.Err() != nil {
 			return
 		}
-		if err != nil {
+		// A watch that is only throttled goes on from its version: a list would add to the server's load.
+		if err != nil && (version == "" || !apierrors.IsTooManyRequests(err)) {
 			version = ""
 			if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 				handle(Event[T]{Err: fmt.Errorf("watch %s: %w", o.Name, err)})
@@ -80,9 +83,14 @@ func (o Object[T]) Run(ctx context.Context, handle func(Event[T])) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pauses.NextBackOff()):
+		case <-time.After(askedPause(err) + pauses.NextBackOff()):
 		}
 	}
+}
+
+func askedPause(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return min(time.Duration(max(seconds, 0))*time.Second, maxAskedPause)
 }
 
 func (o Object[T]) query() url.Values {

@@ -113,25 +113,40 @@ http {
 	})
 }
 
+// withRoutes adds as many routes as a cluster may have, each with a CA of its own.
+func withRoutes(layout string) string {
+	var routes []string
+	for i := range 256 {
+		routes = append(routes, fmt.Sprintf(`{"match":"vendor-%d.test","host":"vendor-%[1]d.test","ca":%q}`, i, testca.New("vendor").CertPEM))
+	}
+	return strings.TrimSuffix(layout, "}") + `,"additionalRoutes":[` + strings.Join(routes, ",") + `]}`
+}
+
 func TestAgentSize(t *testing.T) {
 	const binary, resident = "binary, MB", "peak resident under 50 pulls, MB"
 	ca, image, plane := testca.New("store"), faulty.New(1, 10e6), controlplane.New(t)
 	layout := storageLayout(ca, faulty.ServeTLS(t, ca, image), faulty.ServeTLS(t, ca, image), faulty.ServeTLS(t, ca, image))
 	require.NoError(t, plane.ApplyFiles(t.Context(), "../../crds/*registrynodes.yaml"))
-	require.NoError(t, plane.Apply(t.Context(), `{"apiVersion":"deckhouse.io/v1alpha1","kind":"RegistryNode","metadata":{"name":"node-1"},"spec":`+layout+`}`))
 	program, err := os.Stat(tools.Path(t, tools.Agent))
 	require.NoError(t, err)
-	bench.Compare(t, bench.Row{
-		Contenders: []bench.Contender{{Name: "agent", Run: func(t *testing.T) bench.Sample {
-			n := agenttest.New(t)
-			require.NoError(t, controlplane.WriteKubeconfig(n.Kubeconfig, plane.Admin))
-			h := startAgentHop(t, n, layout)
-			n.Await("the agent watches", func() bool { return strings.Contains(agenttest.Probe(n.MetricsAddress, "/metrics"), "api_connected 1") })
-			bench.Parallel(t, 50, 200, func(int) error { return h.pull(image) })
-			return bench.Sample{binary: float64(program.Size()) / 1e6, resident: bench.PeakMB(t, h.pid)}
-		}}},
-		Targets: []bench.Target{{Figure: binary, AtMost: 25}, {Figure: resident, AtMost: 30}},
-	})
+	for name, layout := range map[string]string{"no routes": layout, "256 routes": withRoutes(layout)} {
+		t.Run(name, func(t *testing.T) {
+			require.NoError(t, plane.Apply(t.Context(), `{"apiVersion":"deckhouse.io/v1alpha1","kind":"RegistryNode","metadata":{"name":"node-1"},"spec":`+layout+`}`))
+			bench.Compare(t, bench.Row{
+				Contenders: []bench.Contender{{Name: "agent", Run: func(t *testing.T) bench.Sample {
+					n := agenttest.New(t)
+					require.NoError(t, controlplane.WriteKubeconfig(n.Kubeconfig, plane.Admin))
+					h := startAgentHop(t, n, layout)
+					n.Await("the agent serves its RegistryNode", func() bool {
+						return strings.Contains(agenttest.Probe(n.MetricsAddress, "/metrics"), "layout_from_disk 0")
+					})
+					bench.Parallel(t, 50, 200, func(int) error { return h.pull(image) })
+					return bench.Sample{binary: float64(program.Size()) / 1e6, resident: bench.PeakMB(t, h.pid)}
+				}}},
+				Targets: []bench.Target{{Figure: binary, AtMost: 25}, {Figure: resident, AtMost: 30}},
+			})
+		})
+	}
 }
 
 func TestAgentSpread(t *testing.T) {

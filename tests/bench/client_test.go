@@ -19,7 +19,6 @@ import (
 
 	"example.com/registry/lib/manifest"
 	"example.com/registry/lib/oci"
-	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/fixture"
 	"example.com/registry/tests/storetest"
 )
@@ -44,7 +43,7 @@ func newPuller(t *testing.T, target fixture.Target) *puller {
 	t.Cleanup(transport.CloseIdleConnections)
 	p := &puller{transport: transport, base: "https://" + strings.Replace(target.Address, "/", "/v2/", 1)}
 	if target.Username != "" {
-		p.authorization = upstream.BasicAuthorization(target.Username, target.Password)
+		p.authorization = oci.BasicAuthorization(target.Username, target.Password)
 	}
 	return p
 }

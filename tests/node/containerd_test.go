@@ -5,7 +5,9 @@ package node
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"strings"
@@ -131,4 +133,42 @@ func pullByAFormerName(t *testing.T, program tools.Program) {
 	n.StartAgent()
 	require.Error(t, pull(former.Host+"/team/private:v1", nil))
 	require.NoError(t, pull(former.Host+"/team/private:v1", &cri.AuthConfig{Username: former.Username, Password: former.Password()}))
+}
+
+func TestARouteTakesAPodsSecretAndLeavesARegistryThatLies(t *testing.T) {
+	onEachContainerd(t, pullThroughRoutes)
+}
+
+func pullThroughRoutes(t *testing.T, program tools.Program) {
+	n, up := agenttest.New(t), fixture.NewUpstream(t, fixture.UpstreamOptions{})
+	private := fixture.NewUpstream(t, fixture.UpstreamOptions{Authentication: fixture.Bearer})
+	upload(t, up, up.Path, "app")
+	upload(t, private, private.Path, "private")
+	_, set, liar := front(t, up)
+	set(flipLayers)
+	n.Write(n.BootstrapLayout, fmt.Sprintf(`{"additionalRoutes":[{"match":%q,"host":%[1]q,"path":%q,"ca":%q},{"match":"vendor.test",%s,"mirrors":[{%s}]}]}`,
+		private.Host, private.Path, private.CA, liar, endpointOf(up)))
+	pull := startContainerd(t, program, n)
+	n.StartAgent()
+
+	require.NoError(t, pull(private.Host+"/private:v1", &cri.AuthConfig{Username: private.Username, Password: private.Password()}))
+	require.Error(t, pull(private.Host+"/private:v1", nil), "the next pod gains nothing from that")
+
+	require.Error(t, pull("vendor.test/app:v1", nil))
+	assert.Contains(t, n.Log(), "does not match its digest")
+	// containerd goes on from the bytes that it has, until it has collected them.
+	n.Await("the pull succeeds", func() bool { return pull("vendor.test/app:v1", nil) == nil })
+}
+
+// flipLayers changes one bit of every large reply.
+func flipLayers(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+	reply := httptest.NewRecorder()
+	sound.ServeHTTP(reply, r)
+	body := reply.Body.Bytes()
+	if len(body) > layerSize/2 {
+		body[layerSize/2] ^= 1
+	}
+	maps.Copy(w.Header(), reply.Header())
+	w.WriteHeader(reply.Code)
+	_, _ = w.Write(body)
 }
