@@ -32,10 +32,11 @@ const readPassword = "read"
 
 // syncers are real replicas on a real API server, with no controller.
 type syncers struct {
-	t      *testing.T
-	plane  *controlplane.ControlPlane
-	ca     []byte
-	subnet *loopback.Subnet
+	t       *testing.T
+	plane   *controlplane.ControlPlane
+	program string
+	ca      []byte
+	subnet  *loopback.Subnet
 	// stores has each replica's path, which may be replaced before it starts.
 	stores []string
 	runs   []*process.Process
@@ -44,7 +45,7 @@ type syncers struct {
 func newSyncers(t *testing.T, count int) *syncers {
 	signer, err := pki.NewAuthority("bench", time.Now(), 24*time.Hour)
 	require.NoError(t, err)
-	c := &syncers{t: t, plane: controlplane.New(t), ca: []byte(signer.Cert)}
+	c := &syncers{t: t, program: tools.Path(t, tools.Syncer), plane: controlplane.New(t), ca: []byte(signer.Cert)}
 	require.NoError(t, c.plane.ApplyFiles(t.Context(), "../../crds/*registrystorages.yaml"))
 	require.NoError(t, c.plane.Apply(t.Context(), fmt.Sprintf(`
 {apiVersion: v1, kind: Namespace, metadata: {name: d8-system}}
@@ -73,7 +74,7 @@ func (c *syncers) start() {
 func (c *syncers) startNext() {
 	i := byte(len(c.runs))
 	name := fmt.Sprint("master-", i)
-	run, err := process.Start(process.Spec{Name: name, Dir: c.t.TempDir(), Path: tools.Path(c.t, tools.Syncer), Args: []string{
+	run, err := process.Start(process.Spec{Name: name, Dir: c.t.TempDir(), Path: c.program, Args: []string{
 		"--node-name=" + name, "--node-ip=" + c.subnet.Host(1+i), "--metrics-address=" + c.subnet.Address(1+i, platform.StoreMetricsPort),
 		"--store-path=" + c.stores[i], "--reserve=64Mi", "--kubeconfig=" + c.plane.Kubeconfig,
 	}})

@@ -45,7 +45,7 @@ type upload struct {
 func (g *registry) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var err error
 	switch name := path.Base(r.URL.Path); {
-	case name == "v2":
+	case r.URL.Path == "/v2/":
 	case r.Method == http.MethodGet || r.Method == http.MethodHead:
 		err = g.send(w, r, name)
 	case r.Method == http.MethodPost:
