@@ -17,7 +17,9 @@ import (
 	"example.com/registry/lib/cache"
 	"example.com/registry/lib/store"
 	"example.com/registry/lib/upstream"
+	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
+	"example.com/registry/tests/virtual"
 )
 
 // settles waits for a tag's value. The clock stands still meanwhile: the wait is only for a check
@@ -49,20 +51,28 @@ func TestTagIsAsFreshAsPromised(t *testing.T) {
 }
 
 func TestHeldTagIsServedWhileTheUpstreamHangs(t *testing.T) {
-	var clock storetest.Clock
-	o := newOrigin(t)
-	first := storetest.New("first").Push(t, o.Store, repo, "stable")
-	n := newNode(t, store.Options{Now: clock.Now}, o.endpoint)
-	n.resolve("stable")
-	second, release := storetest.New("second").Push(t, o.Store, repo, "stable"), make(chan struct{})
-	o.misbehave(func(w http.ResponseWriter, r *http.Request, normal http.Handler) {
-		<-release
-		normal.ServeHTTP(w, r)
+	virtual.Run(t, func(t *testing.T) {
+		o, n := replica.StartVirtual(t, replica.Options{}), replica.StartVirtual(t, replica.Options{})
+		n.Cache.SetSources(cache.Sources{Upstream: replica.VirtualGroup(cache.Anywhere, o)})
+		client := n.Client(cache.Anywhere)
+		resolve := func() digest.Digest {
+			descriptor, err := client.Resolve(t.Context(), "", "stable")
+			require.NoError(t, err)
+			return descriptor.Digest
+		}
+		first := storetest.New("first").Push(t, o.Store, repo, "stable")
+		resolve()
+		second, release := storetest.New("second").Push(t, o.Store, repo, "stable"), make(chan struct{})
+		o.SetFault(func(http.ResponseWriter, *http.Request) bool {
+			<-release
+			return false
+		})
+		time.Sleep(time.Hour)
+		assert.Equal(t, first.Digest, resolve())
+		close(release)
+		synctest.Wait()
+		assert.Equal(t, second.Digest, resolve(), "the check has gone on")
 	})
-	clock.Advance(time.Hour)
-	assert.Equal(t, first.Digest, n.resolve("stable"))
-	close(release)
-	n.settles("stable", second.Digest)
 }
 
 func TestUpstreamNeverMovesAPushedTag(t *testing.T) {
