@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -98,7 +99,8 @@ func (c cluster) keepPulling(bundle fixture.Bundle) (stop func()) {
 			select {
 			case <-done:
 				return
-			default:
+			// Pulls with no pause would take the cores from the cluster.
+			case <-time.After(20 * time.Millisecond):
 				failure = bundle.Verify(context.WithoutCancel(c.t.Context()), agent)
 			}
 		}
