@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,9 @@ import (
 )
 
 var version = "dev"
+
+// main stays on the first thread, since an exec from any other loses a supervisor's parent-death signal.
+func init() { runtime.LockOSThread() }
 
 func main() {
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
