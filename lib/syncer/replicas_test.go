@@ -15,11 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"example.com/registry/lib/api/v1alpha1"
+	"example.com/registry/lib/fill"
 	"example.com/registry/lib/pki"
 	"example.com/registry/lib/platform"
 	"example.com/registry/tests/fixture"
@@ -219,6 +221,16 @@ func TestWipedLeaderStepsAsideAndRefills(t *testing.T) {
 	w.await(leader, func(e v1alpha1.ReplicaStatus) bool { return !e.Full })
 	resume()
 	w.await(leader, isFull)
+	// What is outside the set comes back only once the store has read its disk again. A pull would not tell,
+	// since a replica asks the others for what it lacks.
+	w.eventually(func(context.Context) (err error) {
+		for _, image := range bundle {
+			repository, dgst := fill.Stored(image.Repository), digest.Digest(image.Digest().String())
+			_, lost := leader.store.Manifest(repository, image.Tag, dgst)
+			err = errors.Join(err, lost, leader.store.Whole(repository, dgst))
+		}
+		return err
+	})
 	w.await(followers[0], func(e v1alpha1.ReplicaStatus) bool { return e.SingleCopyImages == 0 })
 	followers[0].stop()
 	require.NoError(t, bundle.Verify(ctx, leader.reader()))
