@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/registry/lib/address"
 	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/arbitrate"
 	"example.com/registry/lib/oci"
