@@ -19,7 +19,6 @@ import (
 	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
 
 // settles waits for a tag's value. The clock stands still meanwhile: the wait is only for a check
@@ -51,7 +50,8 @@ func TestTagIsAsFreshAsPromised(t *testing.T) {
 }
 
 func TestHeldTagIsServedWhileTheUpstreamHangs(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		o, n := replica.StartVirtual(t, replica.Options{}), replica.StartVirtual(t, replica.Options{})
 		n.Cache.SetSources(cache.Sources{Upstream: replica.VirtualGroup(cache.Anywhere, o)})
 		client := n.Client(cache.Anywhere)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -19,14 +20,14 @@ import (
 	"example.com/registry/lib/store"
 	"example.com/registry/tests/process"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
 
 func TestMissingImageIsNamedAndStopsNoOther(t *testing.T) {
 	t.Parallel()
 	for name, status := range map[string]int{"not found": http.StatusNotFound, "server error": http.StatusInternalServerError, "denied": http.StatusForbidden} {
 		t.Run(name, func(t *testing.T) {
-			virtual.Run(t, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
 				up := newRegistry(t)
 				release, images := up.release(t, "v1.0.0", 40)
 				up.Refuse(string(images[3].Layer()), status)
@@ -47,7 +48,8 @@ func TestMissingImageIsNamedAndStopsNoOther(t *testing.T) {
 }
 
 func TestRateLimitOnlyDelays(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		release, _ := up.release(t, "v1.0.0", 20)
 		limitedUntil := time.Now().Add(time.Minute)
@@ -64,7 +66,8 @@ func TestRateLimitOnlyDelays(t *testing.T) {
 }
 
 func TestMirrorStandsInForWrongBytes(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, mirror := newRegistry(t), newRegistry(t)
 		release, images := up.release(t, "v1.0.0", 1)
 		mirror.release(t, "v1.0.0", 1)
@@ -82,7 +85,8 @@ func TestMirrorStandsInForWrongBytes(t *testing.T) {
 }
 
 func TestLayerArrivesOverConnectionsThatKeepBreaking(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, layer := newRegistry(t), storetest.Bytes("large", 1<<20)
 		image := storetest.New("large", layer).Push(t, up.Store, Stored("app"), "v1")
 		up.SetFault(func(w http.ResponseWriter, r *http.Request) bool {
@@ -114,7 +118,8 @@ func (w *breakingWriter) Write(p []byte) (int, error) {
 }
 
 func TestIndexWithAPlatformMissingIsNotWholeButPulls(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
 		index := storetest.Index(present, absent).Push(t, up.Store, Stored("app"), "v1")
 		up.Refuse(string(absent.Digest), http.StatusNotFound)
@@ -128,7 +133,8 @@ func TestIndexWithAPlatformMissingIsNotWholeButPulls(t *testing.T) {
 }
 
 func TestIndexesNestedTooDeepAreRefused(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, nested := newRegistry(t), storetest.New("bottom")
 		for range 2 * manifest.MaxDepth {
 			nested = storetest.Index(nested)
@@ -141,7 +147,8 @@ func TestIndexesNestedTooDeepAreRefused(t *testing.T) {
 }
 
 func TestLeaderMovesATagOnlyWhenTheUpstreamConfirmsIt(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, leader := newRegistry(t), newRegistry(t)
 		leader.Cache.SetSources(cache.Sources{Upstream: group(up)})
 		storetest.New("older").Copy(t, leader.Store, Stored("app"), "v1")
@@ -164,7 +171,8 @@ func TestLeaderMovesATagOnlyWhenTheUpstreamConfirmsIt(t *testing.T) {
 }
 
 func TestAbsentPlatformDoesNotExcuseOneThatFailed(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, present, absent := newRegistry(t), storetest.New("amd64"), storetest.New("arm64")
 		storetest.Index(absent, present).Push(t, up.Store, Stored("app"), "v1")
 		without := func(failing string) func(http.ResponseWriter, *http.Request) bool {
@@ -201,7 +209,8 @@ type offering struct {
 func (o offering) Holds(imageset.Ref) (digest.Digest, bool) { return o.digest, true }
 
 func TestPeerMovesATagBackOnlyIfItsImageCannotBeHad(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, down, peer := newRegistry(t), newRegistry(t), newRegistry(t)
 		down.Refuse("/", http.StatusForbidden)
 		older := storetest.New("older").Copy(t, peer.Store, Stored("app"), "v1")
@@ -228,7 +237,8 @@ func TestPeerMovesATagBackOnlyIfItsImageCannotBeHad(t *testing.T) {
 }
 
 func TestCatalogueThatWasNeverListedKeepsTheUpstream(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, path := newRegistry(t), t.TempDir()
 		console := storetest.New("console").Push(t, up.Store, Stored("modules"), "console")
 		storetest.New("other").Push(t, up.Store, Stored("modules"), "other")
@@ -260,7 +270,8 @@ func TestCatalogueThatWasNeverListedKeepsTheUpstream(t *testing.T) {
 }
 
 func TestTagFirstCopiedFromTheLeaderIsNewOnlyIfTheUpstreamConfirmsIt(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, leader := newRegistry(t), newRegistry(t)
 		leader.Cache.SetSources(cache.Sources{Upstream: group(up)})
 		storetest.New("confirmed").Push(t, up.Store, Stored("app"), "confirmed")

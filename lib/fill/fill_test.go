@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,11 +16,11 @@ import (
 	"example.com/registry/lib/store"
 	"example.com/registry/lib/upstream"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
 
 func TestFillFetchesEachPartOnceAndNothingAfterARestart(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up, vendor := newRegistry(t), newRegistry(t)
 		release, images := up.release(t, "v1.0.0", 10)
 		vendor.carrier(t, "tool", "v2.0.0", "images_digests.json", listOf(vendor.images(t, "tool", "tool", 3)))
@@ -70,7 +71,8 @@ func TestBadSetsAreNamedAndNeverFull(t *testing.T) {
 		"list the tags of modules":                               {Releases: []Release{good}, Catalogues: []string{"modules"}},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			virtual.Run(t, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
 				up := newRegistry(t)
 				_, images := up.release(t, "v1.0.0", 2)
 				up.carrier(t, "", "malformed", platformList, `{"module": {"image": "latest"}}`)
@@ -93,7 +95,8 @@ func TestBadSetsAreNamedAndNeverFull(t *testing.T) {
 }
 
 func TestInstallerListAndRefusedCatalogue(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		images := up.images(t, "", "listed", 2)
 		up.carrier(t, "", "v1.0.0", "readme", "")
@@ -106,7 +109,8 @@ func TestInstallerListAndRefusedCatalogue(t *testing.T) {
 }
 
 func TestImagesInUse(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		storetest.New("web").Push(t, up.Store, Stored("web"), "v1")
 		storetest.New("flaky").Push(t, up.Store, Stored("flaky"), "v1")
@@ -130,7 +134,8 @@ func TestImagesInUse(t *testing.T) {
 }
 
 func TestPushedTagIsNotMovedByTheUpstream(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		storetest.New("theirs").Push(t, up.Store, Stored("app"), "v1")
 		f := run(t, store.Options{}, Plan{Set: "a"}, leading(up))
@@ -144,7 +149,8 @@ func TestPushedTagIsNotMovedByTheUpstream(t *testing.T) {
 }
 
 func TestUndeclaredSetIsWhatWasPushed(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		clock, airGap := &storetest.Clock{}, Sources{Leading: true, AirGapped: true}
 		f := run(t, store.Options{Now: clock.Now}, Plan{Set: "a", Undeclared: true, ExpectedDigests: 2}, airGap)
 		storetest.New("cached").Copy(t, f.store, Stored("app"), "cached")
@@ -173,7 +179,8 @@ func TestUndeclaredSetIsWhatWasPushed(t *testing.T) {
 }
 
 func TestAheadFollowsTheSetPartByPart(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		current, images := up.release(t, "v1.0.0", 2)
 		next, _ := up.release(t, "v2.0.0", 2)
@@ -192,7 +199,8 @@ func TestAheadFollowsTheSetPartByPart(t *testing.T) {
 }
 
 func TestBudgetStopsTheFillAndSkipsWhatIsAhead(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		current, _ := up.release(t, "v1.0.0", 10)
 		next, _ := up.release(t, "v2.0.0", 1)
@@ -215,7 +223,8 @@ func TestBudgetStopsTheFillAndSkipsWhatIsAhead(t *testing.T) {
 }
 
 func TestPauseAndLossOfTheLeaseInterruptATransfer(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		release, images := up.release(t, "v1.0.0", 1)
 		stuck, dropped := make(chan struct{}), make(chan struct{})

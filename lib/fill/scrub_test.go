@@ -5,35 +5,27 @@ import (
 	"net/http"
 	"os"
 	"testing"
+	"testing/synctest"
 
-	"github.com/opencontainers/go-digest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"example.com/registry/lib/store"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
-
-func flipByte(t *testing.T, path string, dgst digest.Digest) {
-	file := storetest.BlobFile(path, dgst)
-	content, err := os.ReadFile(file)
-	require.NoError(t, err)
-	content[len(content)/2] ^= 1
-	require.NoError(t, os.WriteFile(file, content, 0o644))
-}
 
 func unpaced(context.Context, int) error { return nil }
 
 func TestScrubTakesFullBackUntilGoodCopiesArrive(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		release, images := up.release(t, "v1.0.0", 4)
 		f := run(t, store.Options{}, Plan{Set: "a", Releases: []Release{release}}, leading(up))
 		f.await(full)
 		up.Refuse("sha256:", http.StatusNotFound)
-		flipByte(t, f.path, images[0].Digest)
-		flipByte(t, f.path, images[1].Layer())
+		storetest.FlipBit(t, f.path, images[0].Digest, 0)
+		storetest.FlipBit(t, f.path, images[1].Layer(), 0)
 		require.NoError(t, os.Truncate(storetest.BlobFile(f.path, images[2].Layer()), 10))
 		require.NoError(t, os.Remove(storetest.BlobFile(f.path, images[3].Layer())))
 
@@ -48,12 +40,13 @@ func TestScrubTakesFullBackUntilGoodCopiesArrive(t *testing.T) {
 }
 
 func TestScrubRepairsWhatIsOutsideTheSetAndCountsItsReads(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		up := newRegistry(t)
 		image := up.images(t, "app", "app", 1)[0]
 		f := run(t, store.Options{}, Plan{Set: "a"}, leading(up))
 		image.Copy(t, f.store, Stored("app"), "v1")
-		flipByte(t, f.path, image.Layer())
+		storetest.FlipBit(t, f.path, image.Layer(), 0)
 		paced := 0
 		result := f.sweep(t.Context(), func(_ context.Context, n int) error { paced += n; return nil })
 		assert.Equal(t, ScrubResult{Checked: 4, Damaged: 1, Repaired: 1}, result)

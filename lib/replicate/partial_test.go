@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,11 +13,11 @@ import (
 	"example.com/registry/lib/imageset"
 	"example.com/registry/lib/store"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
 
 func TestWipedReplicaRefillsAnIndexThatLacksAPlatform(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		present := storetest.New("amd64")
 		index := storetest.Index(present, storetest.New("arm64"))
 		for _, ref := range []imageset.Ref{{Repository: "app", Tag: "v1"}, {Repository: "app", Digest: index.Digest}} {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,7 +24,6 @@ import (
 	"example.com/registry/tests/process"
 	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
 
 const app = "system/deckhouse/app"
@@ -97,7 +97,8 @@ func (m *member) awaitStatus(wanted func(Status) bool) {
 }
 
 func TestEverythingPushedSpreadsAndNothingCached(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		leader, follower := newMember(t), newMember(t)
 		cached := storetest.New("cached").Copy(t, leader.Store, app, "cached")
 		index := storetest.Index(storetest.New("amd64"), storetest.New("arm64")).Push(t, leader.Store, app, "v1")
@@ -134,7 +135,8 @@ func TestEverythingPushedSpreadsAndNothingCached(t *testing.T) {
 }
 
 func TestStaleLeaderTakesNothingAway(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		stale, current := newMember(t), newMember(t)
 		stale.Store.SetTerm(1)
 		current.Store.SetTerm(2)
@@ -157,7 +159,8 @@ func TestStaleLeaderTakesNothingAway(t *testing.T) {
 }
 
 func TestTagMovesOnlyAfterItsImageHasArrived(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		leader, follower := newMember(t), newMember(t)
 		first := storetest.New("first").Push(t, leader.Store, app, "channel")
 		follower.follow(leader)
@@ -184,7 +187,8 @@ func TestTagMovesOnlyAfterItsImageHasArrived(t *testing.T) {
 }
 
 func TestFillTakesTheSetFromPeersWithoutAnUpstream(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		leader, other, wiped := newMember(t), newMember(t), newMember(t)
 		fromLeader := storetest.New("leader's").Copy(t, leader.Store, app, "v1")
 		storetest.New("other's").Copy(t, other.Store, app, "v1")
@@ -220,7 +224,8 @@ func TestReplicasConvergeOnTheLastWrite(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			virtual.Run(t, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
 				r, members := rand.New(rand.NewPCG(seed, 0)), []*member{newMember(t), newMember(t), newMember(t)}
 				last := map[string]*storetest.Image{}
 				for term := range uint64(12) {
@@ -259,7 +264,8 @@ func TestReplicasConvergeOnTheLastWrite(t *testing.T) {
 }
 
 func TestRemovingATagsFormerImageLeavesTheTag(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		leader, follower := newMember(t), newMember(t)
 		former := storetest.New("former").Push(t, leader.Store, app, "channel")
 		follower.follow(leader)
@@ -283,7 +289,8 @@ func TestRemovingATagsFormerImageLeavesTheTag(t *testing.T) {
 }
 
 func TestRefillFromAStalePeerMovesNoTagBack(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		stale, current, wiped := newMember(t), newMember(t), newMember(t)
 		current.Store.SetTerm(2)
 		wiped.Store.SetTerm(3)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,7 +15,6 @@ import (
 	"example.com/registry/lib/store"
 	"example.com/registry/tests/replica"
 	"example.com/registry/tests/storetest"
-	"example.com/registry/tests/virtual"
 )
 
 // fillFrom has m fill itself with images from its peers, in an air gap.
@@ -46,7 +46,8 @@ func TestValueTakenFromAStalePeerMovesNoTagBack(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			virtual.Run(t, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
 				stale, current, taker := newMember(t), newMember(t), newMember(t)
 				current.Store.SetTerm(2)
 				taker.Store.SetTerm(3)

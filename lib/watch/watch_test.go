@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"example.com/registry/tests/virtual"
+	"example.com/registry/tests/faulty"
 )
 
 func secretJSON(version int, value string) string {
@@ -23,7 +24,8 @@ func secretJSON(version int, value string) string {
 }
 
 func TestRunFollowsAnObjectThroughExpiryAndFailure(t *testing.T) {
-	virtual.Run(t, func(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
 		script := []struct {
 			from   string
 			status int
@@ -36,7 +38,8 @@ func TestRunFollowsAnObjectThroughExpiryAndFailure(t *testing.T) {
 			{"", 200, `{"metadata":{"resourceVersion":"9"},"items":[` + secretJSON(9, "Yg==") + `]}`},
 		}
 		var calls atomic.Int32
-		server := virtual.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		network := faulty.NewNetwork(t)
+		network.Serve("api.test:80", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			call := int(calls.Add(1)) - 1
 			if call >= len(script) {
 				<-r.Context().Done()
@@ -54,7 +57,7 @@ func TestRunFollowsAnObjectThroughExpiryAndFailure(t *testing.T) {
 			if loads.Add(1) == 1 {
 				return nil, missing
 			}
-			return &rest.Config{Host: "http://127.0.0.1", Dial: server.Dial}, nil
+			return &rest.Config{Host: "http://api.test", Dial: network.Dial, Proxy: http.ProxyURL(nil)}, nil
 		})
 
 		events := make(chan Event[Secret], 16)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,17 +14,18 @@ import (
 	"example.com/registry/lib/cache"
 	"example.com/registry/lib/serve"
 	"example.com/registry/lib/upstream"
-	"example.com/registry/tests/virtual"
+	"example.com/registry/tests/faulty"
 )
 
 // Fault may answer a request in a replica's place.
 type Fault func(http.ResponseWriter, *http.Request) (answered bool)
 
-// Virtual is a replica for tests in virtual time. It has only a read listener, which only Client reaches.
+// Virtual is a replica for the virtual time of testing/synctest, which a socket would hold up. It has only
+// a read listener, in memory, which only Client reaches.
 type Virtual struct {
 	*Replica
-	t        testing.TB
-	listener *virtual.Server
+	t       testing.TB
+	network *faulty.Network
 
 	mu       sync.Mutex
 	requests []string
@@ -33,10 +35,10 @@ type Virtual struct {
 // StartVirtual starts a replica that ends with the test.
 func StartVirtual(t testing.TB, opts Options) *Virtual {
 	t.Helper()
-	v := &Virtual{Replica: open(t, opts), t: t}
-	v.ReadHost = "replica.invalid"
+	v := &Virtual{Replica: open(t, opts), t: t, network: faulty.NewNetwork(t)}
+	v.ReadHost = "replica.test:80"
 	healthy := v.Server.Handler(serve.Read)
-	v.listener = virtual.Serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	stop := v.network.Serve(v.ReadHost, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v.mu.Lock()
 		if r.Header.Get("Authorization") != "" {
 			v.requests = append(v.requests, r.Method+" "+r.URL.Path)
@@ -48,7 +50,9 @@ func StartVirtual(t testing.TB, opts Options) *Virtual {
 		}
 	}))
 	v.Stop = sync.OnceFunc(func() {
-		v.listener.Close()
+		stop()
+		// The handlers end before the store does.
+		synctest.Wait()
 		assert.NoError(t, v.Store.Close())
 	})
 	t.Cleanup(v.Stop)
@@ -59,7 +63,7 @@ func StartVirtual(t testing.TB, opts Options) *Virtual {
 func (v *Virtual) Client(reach cache.Reach) *upstream.Client {
 	endpoint := v.Endpoint()
 	endpoint.Scheme, endpoint.CA = "http", ""
-	client, err := upstream.New(endpoint, upstream.Options{Header: reach.Header(), Dial: v.listener.Dial})
+	client, err := upstream.New(endpoint, upstream.Options{Header: reach.Header(), Dial: v.network.Dial})
 	require.NoError(v.t, err)
 	v.t.Cleanup(client.Close)
 	return client
