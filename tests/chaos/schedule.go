@@ -4,6 +4,7 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -29,7 +30,8 @@ const (
 	WipeStore        Kind = "wipe-store"
 	StopUpstream     Kind = "stop-upstream"
 	StallUpstream    Kind = "stall-upstream"
-	LyingUpstream    Kind = "lying-upstream"
+	WrongLayer       Kind = "wrong-layer"
+	WrongManifest    Kind = "wrong-manifest"
 	StopAPIServer    Kind = "stop-apiserver"
 )
 
@@ -38,7 +40,8 @@ func Kinds() []Kind {
 	return []Kind{
 		KillAgent, KillInstaller, KillReplica, KillController, KillOperator,
 		FreezeAgent, FreezeInstaller, FreezeReplica, FreezeController, FreezeOperator,
-		PowerOff, Partition, FullDisk, FlipBit, WipeStore, StopUpstream, StallUpstream, LyingUpstream, StopAPIServer,
+		PowerOff, Partition, FullDisk, FlipBit, WipeStore,
+		StopUpstream, StallUpstream, WrongLayer, WrongManifest, StopAPIServer,
 	}
 }
 
@@ -52,6 +55,10 @@ const (
 	ChangeUpstream Change = "change-upstream"
 	// EarlyAirGap asks for an air gap with a set that no replica can complete.
 	EarlyAirGap Change = "early-air-gap"
+	// AirGap asks for an air gap that can open, or stays in one. Every change above ends it.
+	AirGap Change = "air-gap"
+	// Collect starts a garbage collection and leaves the settings alone.
+	Collect Change = "collect"
 )
 
 // The nodes that a schedule names. Leader is the master that leads when the fault begins.
@@ -68,41 +75,92 @@ const longHold = 20 * time.Second
 type Fault struct {
 	Kind Kind
 	// Node is empty if the kind does not choose one.
-	Node   string
+	Node string
+	// Also, if set, is a second fault that begins after the first and ends before it. It never strikes Node.
+	Also   Kind
 	Change Change
 	// Hold is the least time for which the fault lasts.
 	Hold time.Duration
 }
 
 func (f Fault) String() string {
-	if f.Node == "" {
-		return fmt.Sprintf("%s,%s,%s", f.Kind, f.Change, f.Hold)
+	name := string(f.Kind)
+	if f.Node != "" {
+		name += "@" + f.Node
 	}
-	return fmt.Sprintf("%s@%s,%s,%s", f.Kind, f.Node, f.Change, f.Hold)
+	if f.Also != "" {
+		name += "+" + string(f.Also)
+	}
+	return fmt.Sprintf("%s,%s,%s", name, f.Change, f.Hold)
 }
 
 // Schedule returns the first faults of a seed. Kinds are dealt like cards, so none comes again before all have come.
 func Schedule(seed uint64, faults int) []Fault {
 	random := rand.New(rand.NewPCG(seed, 0))
-	changes := []Change{ListImage, ChangePassword, ChangeUpstream, EarlyAirGap}
 	var schedule []Fault
 	var deck []Kind
+	airGapped := false
 	for range faults {
 		if len(deck) == 0 {
 			deck = Kinds()
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		fault := Fault{Kind: deck[0], Change: changes[random.IntN(len(changes))], Hold: time.Duration(1+random.IntN(3)) * time.Second}
+		kind := deck[0]
 		deck = deck[1:]
-		if nodes := fault.Kind.nodes(); nodes != nil {
-			fault.Node = nodes[random.IntN(len(nodes))]
+		fault := Fault{Kind: kind, Node: pick(random, kind.nodes()), Change: pick(random, kind.changes(airGapped))}
+		airGapped = fault.Change == AirGap || airGapped && fault.Change == Collect && !kind.OfUpstream()
+		if random.IntN(4) == 0 {
+			fault.Also = pick(random, kind.companions(airGapped))
 		}
-		if random.IntN(10) == 0 {
+		if fault.Hold = time.Duration(1+random.IntN(3)) * time.Second; random.IntN(15) == 0 {
 			fault.Hold = longHold
 		}
 		schedule = append(schedule, fault)
 	}
 	return schedule
+}
+
+func pick[T any](random *rand.Rand, choices []T) (choice T) {
+	if len(choices) > 0 {
+		choice = choices[random.IntN(len(choices))]
+	}
+	return choice
+}
+
+// OfUpstream reports whether the kind strikes the upstream, and so needs the cluster to have one.
+func (k Kind) OfUpstream() bool {
+	return slices.Contains([]Kind{StopUpstream, StallUpstream, WrongLayer, WrongManifest}, k)
+}
+
+// changes returns what may come before the kind, weighted so that an air gap lasts for a few faults.
+func (k Kind) changes(airGapped bool) []Change {
+	changes := []Change{ListImage, ChangePassword, ChangeUpstream, EarlyAirGap, Collect}
+	switch {
+	case k.OfUpstream():
+		return changes
+	case airGapped:
+		return append(changes, slices.Repeat([]Change{AirGap}, 8)...)
+	default:
+		return append(changes, AirGap)
+	}
+}
+
+// companions returns the second faults that leave every node a source. A frozen agent leaves its node none.
+func (k Kind) companions(airGapped bool) []Kind {
+	if k == FreezeAgent {
+		return nil
+	}
+	companions := []Kind{KillReplica}
+	if k != StopAPIServer {
+		companions = append(companions, StopAPIServer)
+	}
+	if k != KillController && k != FreezeController {
+		companions = append(companions, KillController)
+	}
+	if !k.OfUpstream() && !airGapped {
+		companions = append(companions, StopUpstream)
+	}
+	return companions
 }
 
 // nodes returns where the kind may strike. A worker is never cut off, since it could then reach no source.

@@ -31,3 +31,24 @@ func TestEveryKindComesBeforeAnyRepeats(t *testing.T) {
 		}
 	}
 }
+
+func TestNoFaultStrikesAnUpstreamThatIsGone(t *testing.T) {
+	for seed := range uint64(50) {
+		for _, fault := range Schedule(seed, 200) {
+			if fault.Change == AirGap {
+				require.False(t, fault.Kind.OfUpstream() || fault.Also.OfUpstream(), fault)
+			}
+		}
+	}
+}
+
+func TestALongRunHasEveryChangeAndEveryCompanion(t *testing.T) {
+	for seed := range uint64(50) {
+		changes, companions := map[Change]bool{}, map[Kind]bool{}
+		for _, fault := range Schedule(seed, 200) {
+			changes[fault.Change], companions[fault.Also] = true, true
+		}
+		require.Len(t, changes, 6)
+		require.Equal(t, map[Kind]bool{"": true, KillReplica: true, KillController: true, StopAPIServer: true, StopUpstream: true}, companions)
+	}
+}

@@ -1,4 +1,4 @@
-//go:build cluster && chaos
+//go:build cluster
 
 package cluster_test
 

@@ -2,11 +2,11 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -56,42 +56,46 @@ func (c CRI) RemoveImage(ctx context.Context, image string) error {
 // PinnedFilter selects the pinned images in `ctr images list`.
 const PinnedFilter = `labels."io.cri-containerd.pinned"==pinned`
 
-// PruneImages removes the images that no container uses and that are not pinned, as a kubelet short of disk does.
-// It goes by containerd's label, which containerd before 1.6.22 keeps but does not report over the CRI.
-func (n *Node) PruneImages(ctx context.Context) (removed []string, err error) {
+// PruneImages removes every pod from a node whose kubelet is not running, and then the images that are not pinned, or
+// all. It goes by containerd's label, which containerd before 1.6.22 keeps but does not report over the CRI.
+func (n *Node) PruneImages(ctx context.Context, pinnedToo bool) (kept []string, err error) {
+	pods, err := n.Runtime.ListPodSandbox(ctx, &cri.ListPodSandboxRequest{})
+	if err != nil {
+		return nil, err
+	}
+	for _, pod := range pods.Items {
+		if _, err := n.Runtime.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: pod.Id}); err != nil {
+			return nil, err
+		}
+		if _, err := n.Runtime.RemovePodSandbox(ctx, &cri.RemovePodSandboxRequest{PodSandboxId: pod.Id}); err != nil {
+			return nil, err
+		}
+	}
 	pinned, err := n.Ctr(ctx, "images", "list", "--quiet", PinnedFilter)
 	if err != nil {
 		return nil, err
-	}
-	spared := strings.Fields(pinned)
-	containers, err := n.Runtime.ListContainers(ctx, &cri.ListContainersRequest{})
-	if err != nil {
-		return nil, err
-	}
-	for _, container := range containers.Containers {
-		spared = append(spared, container.ImageRef)
 	}
 	images, err := n.Images.ListImages(ctx, &cri.ListImagesRequest{})
 	if err != nil {
 		return nil, err
 	}
 	for _, image := range images.Images {
-		names := slices.Concat([]string{image.Id}, image.RepoTags, image.RepoDigests)
-		if slices.ContainsFunc(names, func(name string) bool { return slices.Contains(spared, name) }) {
-			continue
-		}
-		if err := n.RemoveImage(ctx, image.Id); err != nil {
+		if !pinnedToo && slices.ContainsFunc(image.RepoTags, func(name string) bool { return slices.Contains(strings.Fields(pinned), name) }) {
+			kept = append(kept, image.RepoTags...)
+		} else if err := n.RemoveImage(ctx, image.Id); err != nil {
 			return nil, err
 		}
-		removed = append(removed, image.RepoTags...)
 	}
-	return removed, nil
+	return kept, nil
 }
 
 // Ctr runs containerd's own client on the node, in the namespace of the CRI.
 func (n *Node) Ctr(ctx context.Context, args ...string) (string, error) {
 	return n.Exec(ctx, "", append([]string{"ctr", "-n", "k8s.io"}, args...)...)
 }
+
+// ErrNoContainer says that a pod does not run on the node.
+var ErrNoContainer = errors.New("no container is running")
 
 // Container returns the id of the running container of the pod whose name starts with the given one.
 func (c CRI) Container(ctx context.Context, pod string) (string, error) {
@@ -105,7 +109,7 @@ func (c CRI) Container(ctx context.Context, pod string) (string, error) {
 			return container.Id, nil
 		}
 	}
-	return "", fmt.Errorf("no container of %s is running", pod)
+	return "", fmt.Errorf("%s: %w", pod, ErrNoContainer)
 }
 
 // Signal signals the container that Container finds.
@@ -120,8 +124,13 @@ func (n *Node) Signal(ctx context.Context, pod, signal string) error {
 
 // FailedPulls returns every pull that containerd has ever failed on the node, whoever asked for it: the kubelet
 // hides a failure by trying again. containerd pulls the sandbox image itself, and reports that differently.
-func (n *Node) FailedPulls() ([]string, error) {
+func (n *Node) FailedPulls() (failed []string, err error) {
 	log, err := os.ReadFile(filepath.Join(n.logDir(), "containerd.log"))
-	failure := regexp.MustCompile(`(?m)^.* level=error msg="(PullImage |.*failed to get sandbox image).*$`)
-	return failure.FindAllString(string(log), -1), err
+	for line := range strings.Lines(string(log)) {
+		_, message, _ := strings.Cut(line, ` level=error msg="`)
+		if strings.HasPrefix(message, "PullImage ") || strings.Contains(message, "failed to get sandbox image") {
+			failed = append(failed, line)
+		}
+	}
+	return failed, err
 }

@@ -7,8 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
+)
+
+// The store's path is on a filesystem of its own, so that a test can fill it.
+const (
+	storeDisk     = "/opt"
+	storeDiskSize = 4 << 30
 )
 
 const containerdConfig = `version = 2
@@ -41,6 +48,10 @@ makeIPTablesUtilChains: false
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 nodeLeaseDurationSeconds: 20
+# The second is on by default from 1.35, and denies a static pod an image that was pulled with a secret.
+featureGates: {KubeletCrashLoopBackOffMax: true, KubeletEnsureSecretPulledImages: true}
+# The default back-off would grow to five minutes as the tests' kills add up.
+crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 # The default waits one second for a pull secret, and on a busy machine then pulls without it.
 configMapAndSecretChangeDetectionStrategy: Get
 registerWithTaints: [%s]
@@ -115,7 +126,8 @@ func (n *Node) format() error {
 	}
 	return errors.Join(
 		os.Symlink(clientCertificate, n.Path("/var/lib/kubelet/pki/kubelet-client-current.pem")),
-		os.Mkdir(n.Path("/opt"), 0o755),
+		os.Mkdir(n.Path(storeDisk), 0o755),
+		syscall.Mount("tmpfs", n.Path(storeDisk), "tmpfs", 0, fmt.Sprint("mode=755,size=", storeDiskSize)),
 		os.Mkdir(n.logDir(), 0o755),
 	)
 }
@@ -126,4 +138,20 @@ func (n *Node) WriteFile(path, content string, mode os.FileMode) error {
 		return err
 	}
 	return renameio.WriteFile(n.Path(path), []byte(content), mode, renameio.WithTempDir(n.Path("/")))
+}
+
+// FillStoreDisk shrinks the store's filesystem to what it holds. It fails if that has grown meanwhile.
+func (n *Node) FillStoreDisk() error {
+	var usage syscall.Statfs_t
+	if err := syscall.Statfs(n.Path(storeDisk), &usage); err != nil {
+		return err
+	}
+	return n.resizeStoreDisk((usage.Blocks - usage.Bfree) * uint64(usage.Bsize))
+}
+
+// FreeStoreDisk ends FillStoreDisk.
+func (n *Node) FreeStoreDisk() error { return n.resizeStoreDisk(storeDiskSize) }
+
+func (n *Node) resizeStoreDisk(size uint64) error {
+	return syscall.Mount("", n.Path(storeDisk), "", syscall.MS_REMOUNT, fmt.Sprint("size=", size))
 }

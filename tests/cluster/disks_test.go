@@ -18,6 +18,17 @@ import (
 	"example.com/registry/tests/fixture"
 )
 
+const blobTree = "docker/registry/v2/blobs/sha256"
+
+func storeOf(master *cluster.Node) string {
+	return master.Path(filepath.Join(platform.StorePath, "local_data"))
+}
+
+// blobFile is where a tree of distribution's format keeps a blob or a manifest.
+func blobFile(root string, blob v1.Hash) string {
+	return filepath.Join(root, blobTree, blob.Hex[:2], blob.Hex, "data")
+}
+
 // walkFiles visits the regular files under a directory that may be absent, or change meanwhile.
 func walkFiles(dir string, visit func(path string, content []byte)) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
@@ -69,8 +80,7 @@ func holds(master *cluster.Node, artifact fixture.Artifact) error {
 		return err
 	}
 	for _, blob := range append(manifest.Layers, manifest.Config) {
-		hex := blob.Digest.Hex
-		if _, err := os.Stat(master.Path(filepath.Join(platform.StorePath, "local_data/docker/registry/v2/blobs/sha256", hex[:2], hex, "data"))); err != nil {
+		if _, err := os.Stat(blobFile(storeOf(master), blob.Digest)); err != nil {
 			return fmt.Errorf("%s lacks a blob of %s:%s", master.Name, artifact.Repository, artifact.Tag)
 		}
 	}

@@ -32,6 +32,8 @@ func (s *site) killReplicaMidBlob(t *testing.T) {
 	s.await(t, s.inUseHeld)
 	require.NoError(t, worker.Throttle(ctx, size/100))
 	before := bytesSent(t, s.masters())
+	counted, err := worker.Scrape(ctx, platform.AgentMetricsPort, "/metrics")
+	require.NoError(t, err)
 	pulled := make(chan error, 1)
 	go func() {
 		_, err := worker.Pull(ctx, image, nil)
@@ -51,8 +53,23 @@ func (s *site) killReplicaMidBlob(t *testing.T) {
 	require.NoError(t, sender.Signal(ctx, platform.StoreWorkload, "SIGKILL"))
 	require.Empty(t, pulled, "the pull ended before the replica did")
 	require.NoError(t, worker.Unthrottle(ctx))
-	s.load.start(s.Nodes()...)
 	require.NoError(t, <-pulled)
+
+	// containerd would resume a broken reply by itself, so success alone does not show that the agent did.
+	s.await(t, func(ctx context.Context) error {
+		now, err := worker.Scrape(ctx, platform.AgentMetricsPort, "/metrics")
+		grown := func(metric string, labels ...string) int {
+			return now.Sum("d8_registry_agent_"+metric, labels...) - counted.Sum("d8_registry_agent_"+metric, labels...)
+		}
+		if err != nil || grown("requests_total", `kind="blob"`, `result="ok"`) < 2 {
+			return errors.Join(errors.New("the agent has not counted the config and the layer"), err)
+		}
+		require.Equal(t, 2, grown("requests_total", `kind="blob"`), "containerd had to ask again")
+		require.InDelta(t, size, grown("blob_bytes_total"), 1<<20)
+		require.Positive(t, grown("source_failures_total", `source="storage"`), "the agent never missed the replica")
+		return nil
+	})
+	s.load.start(s.Nodes()...)
 	require.NoError(t, worker.RemoveImage(ctx, image))
 	s.await(t, s.settled)
 }
@@ -156,7 +173,8 @@ func (s *site) freezeAgents(t *testing.T) {
 	}
 }
 
-// rebootPruned restarts a master and a worker that have lost every image that a kubelet may remove.
+// rebootPruned restarts two nodes that have lost their containers. The master has only its pinned images left. The
+// worker has none at all, so containerd has to get the sandbox image and the agent's from the replicas.
 func (s *site) rebootPruned(t *testing.T) {
 	s.withCache(t)
 	s.await(t, s.inUseHeld)
@@ -164,15 +182,19 @@ func (s *site) rebootPruned(t *testing.T) {
 	nodes := []*cluster.Node{s.spareMaster(t), s.node("worker-0")}
 	s.load.stop(nodes...)
 	for _, node := range nodes {
-		removed, err := node.PruneImages(t.Context())
-		require.NoError(t, err)
-		require.NotEmpty(t, removed)
-		require.NotContains(t, removed, node.SandboxImage)
 		require.NoError(t, node.PowerOff(t.Context()))
 	}
 	s.load.round(t)
 	for _, node := range nodes {
-		require.NoError(t, node.Boot(t.Context(), nil))
+		require.NoError(t, node.Boot(t.Context(), func(*cluster.Node) error {
+			kept, err := node.PruneImages(t.Context(), !node.Master)
+			if err == nil && node.Master {
+				module := s.home.Target().Address + "/registry-"
+				require.Subset(t, kept, []string{node.SandboxImage, module + "agent:" + s.release.Version, module + "syncer:" + s.release.Version})
+				require.NotContains(t, fmt.Sprint(kept), pullByAddress)
+			}
+			return err
+		}))
 	}
 	s.load.start(nodes...)
 	s.load.round(t)

@@ -194,9 +194,7 @@ func (s *site) publish(t *testing.T, repository string, size int64) string {
 // largeImage returns the name of a new image that every replica holds.
 func (s *site) largeImage(t *testing.T, repository string, size int64) string {
 	image := s.publish(t, repository, size)
-	wanted := s.managed(true)
-	wanted.Storage.Source.Images = append(wanted.Storage.Source.Images, repository+":1")
-	s.configure(t, wanted)
+	s.configure(t, s.listing(repository))
 	s.await(t, s.replicated)
 	return image
 }

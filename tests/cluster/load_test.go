@@ -30,6 +30,8 @@ const (
 	podPause  = 8 * time.Second
 
 	loadSecret = "upstream"
+	// mayFail starts the repositories whose pulls are not promised to succeed.
+	mayFail = "may-fail/"
 )
 
 // names are the names by which the load asks for its images.
@@ -118,7 +120,11 @@ func (l *load) end(selected func(*loop) bool) {
 	l.loops = slices.DeleteFunc(l.loops, selected)
 }
 
+// run starts a loop, unless it is running.
 func (l *load) run(node *cluster.Node, startsPods bool) {
+	if slices.ContainsFunc(l.loops, func(o *loop) bool { return o.node == node && o.startsPods == startsPods }) {
+		return
+	}
 	o := &loop{node: node, startsPods: startsPods, rush: make(chan chan struct{}), quit: make(chan struct{}), done: make(chan struct{})}
 	l.loops = append(l.loops, o)
 	round, pause := l.pull, pullPause
@@ -238,6 +244,13 @@ func podOf(images ...string) corev1.PodSpec {
 	return spec
 }
 
+// failedPulls leaves out the images that a test made unfit to pull.
+func failedPulls(t *testing.T, node *cluster.Node) []string {
+	failed, err := node.FailedPulls()
+	require.NoError(t, err)
+	return slices.DeleteFunc(failed, func(line string) bool { return strings.Contains(line, mayFail) })
+}
+
 // step runs a selectable part of a suite, and then demands that no pull has failed anywhere. Once a step has failed
 // the cluster is in no known state, so the suite ends.
 func (s *site) step(t *testing.T, name string, action func(*site, *testing.T)) {
@@ -245,9 +258,7 @@ func (s *site) step(t *testing.T, name string, action func(*site, *testing.T)) {
 		action(s, t)
 		s.load.round(t)
 		for _, node := range s.Nodes() {
-			failed, err := node.FailedPulls()
-			require.NoError(t, err)
-			require.Empty(t, failed, "containerd failed pulls on %s", node.Name)
+			require.Empty(t, failedPulls(t, node), "containerd failed pulls on %s", node.Name)
 		}
 		t.Logf("%d pulls and %d pod starts so far", s.load.pulls.Load(), s.load.pods.Load())
 	})

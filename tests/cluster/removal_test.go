@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +45,7 @@ func filesOf(t *testing.T, node *cluster.Node) nodeFiles {
 	return files
 }
 
+// remove checks the nodes as soon as the mode Unmanaged is in effect. TestManualWalk uninstalls a module that is on.
 func (s *site) remove(t *testing.T, untouched map[*cluster.Node]nodeFiles) {
 	ctx := t.Context()
 	s.withCache(t)
@@ -58,15 +60,10 @@ func (s *site) remove(t *testing.T, untouched map[*cluster.Node]nodeFiles) {
 	})
 	s.load.round(t)
 
-	printed, err := s.shell(ctx, "kubectl registry uninstall --timeout 3s")
-	require.Error(t, err)
-	require.Contains(t, printed, "gave up waiting")
-	s.load.round(t)
-
 	s.load.use(t, names{upstream: s.upstream.Target().Address, login: authOf(s.upstream)})
 	require.NoError(t, s.api.Delete(ctx, holder))
-	s.follow(t, "Uninstall")
-	s.await(t, s.nothingLeft)
+	s.await(t, s.onlyOperatorLeft)
+	s.load.round(t)
 	for node, files := range untouched {
 		if node.Running() {
 			require.Equal(t, files, filesOf(t, node), node.Name)
@@ -83,6 +80,24 @@ func (s *site) remove(t *testing.T, untouched map[*cluster.Node]nodeFiles) {
 	for _, master := range s.masters() {
 		require.NoError(t, holds(master, s.workloads[0]), "the store's data must stay")
 	}
+
+	s.follow(t, "Uninstall")
+	s.await(t, s.nothingLeft)
+}
+
+func (s *site) onlyOperatorLeft(ctx context.Context) error {
+	pods, err := s.modulePods(ctx)
+	if err != nil {
+		return err
+	}
+	var left []string
+	for _, pod := range pods {
+		left = append(left, workloadOf(pod))
+	}
+	if !slices.Equal(left, []string{platform.OperatorWorkload}) {
+		return fmt.Errorf("the module's pods are %v", left)
+	}
+	return nil
 }
 
 // deploy makes a Deployment that runs an image.

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"example.com/registry/lib/access"
+	"example.com/registry/lib/api/v1alpha1"
 	"example.com/registry/lib/pki"
 	"example.com/registry/lib/platform"
 	"example.com/registry/tests/cluster"
@@ -32,11 +33,27 @@ func (s *site) renewCA(t *testing.T) {
 	s.load.stop(absent)
 	require.NoError(t, absent.PowerOff(ctx))
 
-	_, first, err := s.accessState(ctx)
+	s.ageOldestCA(t, time.Hour)
+	s.await(t, s.servingUnderNewCA)
+	s.load.round(t)
+	require.NoError(t, absent.Boot(ctx, nil))
+	s.await(t, s.servingUnderNewCA)
+	s.await(t, s.settled)
+	s.load.start(absent)
+	s.load.round(t)
+
+	s.ageOldestCA(t, -time.Second)
+	s.await(t, s.onlyNewCATrusted)
+	s.await(t, s.settled)
+}
+
+// ageOldestCA leaves the oldest authority so much life, and waits for the operator to act on that.
+func (s *site) ageOldestCA(t *testing.T, left time.Duration) {
+	_, first, err := s.accessState(t.Context())
 	require.NoError(t, err)
 	aged := first
 	aged.Serial++
-	aged.Authorities = []pki.KeyPair{nearlyExpired(t, first.Authorities[0])}
+	aged.Authorities = append([]pki.KeyPair{endingIn(t, first.Authorities[0], left)}, first.Authorities[1:]...)
 	// A Helm upgrade that is under way may put the first state back before the operator has seen this one.
 	s.await(t, func(ctx context.Context) error {
 		secret, state, err := s.accessState(ctx)
@@ -50,13 +67,32 @@ func (s *site) renewCA(t *testing.T) {
 		}
 		return errors.Join(err, errors.New("the operator has not acted on the aged CA"))
 	})
-	s.await(t, s.servingUnderNewCA)
-	s.load.round(t)
-	require.NoError(t, absent.Boot(ctx, nil))
-	s.await(t, s.servingUnderNewCA)
-	s.await(t, s.settled)
-	s.load.start(absent)
-	s.load.round(t)
+}
+
+// onlyNewCATrusted passes when the expired authority has left every layout and every replica.
+func (s *site) onlyNewCATrusted(ctx context.Context) error {
+	_, state, err := s.accessState(ctx)
+	if err != nil || len(state.Authorities) != 1 {
+		return errors.Join(errors.New("the expired CA is still in the bundle"), err)
+	}
+	storage, err := s.storage(ctx)
+	if err != nil {
+		return err
+	}
+	wanted := pki.Fingerprint(state.Bundle())
+	for _, node := range s.running() {
+		layout, err := s.layout(ctx, node)
+		if err != nil {
+			return err
+		}
+		if store := layout.Spec.Backend(v1alpha1.BackendStorage); store == nil || pki.Fingerprint(store.CA) != wanted {
+			return fmt.Errorf("the layout of %s still has the expired CA", node.Name)
+		}
+		if replica := storage.Status.Replica(node.Name); node.Master && (replica == nil || replica.TrustedCA != wanted) {
+			return fmt.Errorf("the replica on %s still trusts the expired CA", node.Name)
+		}
+	}
+	return nil
 }
 
 func (s *site) accessState(ctx context.Context) (secret *corev1.Secret, state access.State, err error) {
@@ -67,12 +103,12 @@ func (s *site) accessState(ctx context.Context) (secret *corev1.Secret, state ac
 	return secret, state, json.Unmarshal(secret.Data[platform.PKIKey], &state)
 }
 
-// nearlyExpired returns the same authority as it will be an hour before its end.
-func nearlyExpired(t *testing.T, authority pki.KeyPair) pki.KeyPair {
+// endingIn returns the same authority as it will be so long before its end.
+func endingIn(t *testing.T, authority pki.KeyPair, left time.Duration) pki.KeyPair {
 	pair, err := authority.TLS()
 	require.NoError(t, err)
 	aged := *pair.Leaf
-	aged.NotAfter = time.Now().Add(time.Hour)
+	aged.NotAfter = time.Now().Add(left)
 	aged.NotBefore = aged.NotAfter.Add(-access.AuthorityLifetime)
 	der, err := x509.CreateCertificate(rand.Reader, &aged, &aged, aged.PublicKey, pair.PrivateKey)
 	require.NoError(t, err)

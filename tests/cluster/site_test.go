@@ -34,6 +34,8 @@ type site struct {
 
 	// The nodes trust both upstreams. Home names their sandbox image.
 	home, second *fixture.Upstream
+	// mirror, if set, is the mirror of either.
+	mirror *fixture.Upstream
 	// upstream and settings are what the administrator last asked for.
 	upstream *fixture.Upstream
 	settings settings
@@ -125,16 +127,29 @@ func authOf(upstream *fixture.Upstream) *cri.AuthConfig {
 	return &cri.AuthConfig{Username: upstream.Username, Password: upstream.Password()}
 }
 
+func registryOf(upstream *fixture.Upstream) v1alpha1.Registry {
+	return v1alpha1.Registry{
+		Address: v1alpha1.Address{Host: upstream.Host, Path: upstream.Path, CA: upstream.CA},
+		Auth:    &v1alpha1.Credentials{Username: upstream.Username, Password: upstream.Password()},
+	}
+}
+
 // managed returns the settings for the current upstream.
 func (s *site) managed(cache bool) settings {
-	registry := v1alpha1.Registry{
-		Address: v1alpha1.Address{Host: s.upstream.Host, Path: s.upstream.Path, CA: s.upstream.CA},
-		Auth:    &v1alpha1.Credentials{Username: s.upstream.Username, Password: s.upstream.Password()},
+	wanted := settings{Mode: v1alpha1.ModeManaged, Primary: v1alpha1.Primary{Upstream: &v1alpha1.Upstream{Registry: registryOf(s.upstream)}}}
+	if s.mirror != nil {
+		wanted.Primary.Upstream.Mirrors = []v1alpha1.Registry{registryOf(s.mirror)}
 	}
-	wanted := settings{Mode: v1alpha1.ModeManaged, Primary: v1alpha1.Primary{Upstream: &v1alpha1.Upstream{Registry: registry}}}
 	if cache {
 		wanted.Storage.StorageConfig = v1alpha1.StorageConfig{Cache: true, Source: &v1alpha1.Source{Images: s.listed()}}
 	}
+	return wanted
+}
+
+// listing returns the settings with the cache on and one more image in its set.
+func (s *site) listing(repository string) settings {
+	wanted := s.managed(true)
+	wanted.Storage.Source.Images = append(wanted.Storage.Source.Images, repository+":1")
 	return wanted
 }
 
