@@ -152,3 +152,16 @@ func TestOnlyLoopbackIsServed(t *testing.T) {
 	}
 	assert.ErrorContains(t, agent.Run(t.Context(), agent.Config{}), "NODE_NAME")
 }
+
+func TestItServesWhileTheAPIServerSaysNothing(t *testing.T) {
+	n, s, api := agenttest.New(t), newSource(t, 1), newSource(t, 2)
+	api.Set(faulty.Silent)
+	n.Write(n.BootstrapLayout, s.layout())
+	n.Write(n.Kubeconfig, fmt.Sprintf(`{"current-context":"node","contexts":[{"name":"node","context":{"cluster":"c","user":"node"}}],
+		"clusters":[{"name":"c","cluster":{"server":"https://%s","certificate-authority-data":%q}}],"users":[{"name":"node","user":{"token":"t"}}]}`,
+		api.host, base64.StdEncoding.EncodeToString(api.ca.CertPEM)))
+	n.StartAgent()
+	n.Await("the API server is asked", func() bool { return len(api.Requests("registrynodes")) > 0 })
+	assert.Equal(t, s.answer(), n.Get(manifestPath))
+	assert.Len(t, api.Requests("fieldSelector"), len(api.Requests("")), "there is no discovery")
+}

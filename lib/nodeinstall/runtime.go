@@ -72,25 +72,17 @@ func (r runtime) settings(ctx context.Context, configPath string) (containerd.Se
 	return settings, nil
 }
 
-// pull fetches an image as the kubelet would, with the credentials for its host in a Docker configuration file, if any.
+// pull fetches an image as the kubelet would, with each login that a Docker configuration file has for it.
 func (r runtime) pull(ctx context.Context, image reference.Named, dockerConfig string) error {
 	text, err := nodefile.Read(dockerConfig)
 	if err != nil {
 		return err
 	}
-	var config struct {
-		Auths map[string]struct{ Username, Password, Auth string } `json:"auths"`
-	}
-	if len(text) > 0 && json.Unmarshal(text, &config) != nil {
-		return errors.New("the pull secret is not a Docker configuration")
-	}
-	request := &cri.PullImageRequest{Image: &cri.ImageSpec{Image: image.String()}}
-	for server, entry := range config.Auths {
-		host, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(server, "https://"), "http://"), "/")
-		if strings.EqualFold(strings.Replace(host, "index.docker.io", "docker.io", 1), reference.Domain(image)) {
-			request.Auth = &cri.AuthConfig{Username: entry.Username, Password: entry.Password, Auth: entry.Auth}
+	logins, err := loginsFor(image, text)
+	for _, login := range logins {
+		if _, err = r.puller.PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: image.String()}, Auth: login}); err == nil {
+			break
 		}
 	}
-	_, err = r.puller.PullImage(ctx, request)
 	return err
 }

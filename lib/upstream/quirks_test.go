@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"example.com/registry/tests/faulty"
+	"example.com/registry/tests/testca"
 )
 
 // These are registries that containerd pulls from by itself, and so must work through the agent.
@@ -59,4 +60,19 @@ func TestARedirectToARegistryThatWantsAnAnonymousToken(t *testing.T) {
 		})
 		w.pull(front.client, hub)
 	})
+}
+
+func TestATokenServiceUnderTheEndpointsPrivateCA(t *testing.T) {
+	ca, registry := testca.New("upstream"), faulty.New(1, 1)
+	tokens := faulty.ServeTLS(t, ca, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `{"token":"t"}`) }))
+	registry.Set(func(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+		if r.Header.Get("Authorization") != "Bearer t" {
+			faulty.Status(401, "Www-Authenticate", `Bearer realm="https://`+tokens+`"`)(w, r, sound)
+			return
+		}
+		sound.ServeHTTP(w, r)
+	})
+	client, err := New(Endpoint{Host: faulty.ServeTLS(t, ca, registry), CA: string(testca.New("other").CertPEM) + string(ca.CertPEM)}, Options{})
+	require.NoError(t, err)
+	world{T: t}.pull(client, source{Registry: registry})
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -74,5 +77,29 @@ func TestAThrottledWatchWaitsAsToldAndListsNoMore(t *testing.T) {
 		refused := time.Now()
 		assert.Equal(t, "5", <-asked)
 		assert.Greater(t, time.Since(refused), 20*time.Second)
+	})
+}
+
+func TestNodesDoNotComeBackTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const nodes = 200
+		started, tries := time.Now(), make(chan time.Duration, 100*nodes)
+		ctx, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer stop()
+		var running sync.WaitGroup
+		for range nodes {
+			api := NewAPI(func() (*rest.Config, error) { return nil, io.EOF })
+			running.Go(func() { Object[Secret]{API: api}.Run(ctx, func(Event[Secret]) { tries <- time.Since(started) }) })
+		}
+		running.Wait()
+		close(tries)
+		perSecond := map[time.Duration]int{}
+		for at := range tries {
+			if at > time.Minute {
+				perSecond[at.Truncate(time.Second)]++
+			}
+		}
+		require.NotEmpty(t, perSecond)
+		assert.Less(t, slices.Max(slices.Collect(maps.Values(perSecond))), nodes/2)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -148,16 +149,31 @@ func pullThroughRoutes(t *testing.T, program tools.Program) {
 	set(flipLayers)
 	n.Write(n.BootstrapLayout, fmt.Sprintf(`{"additionalRoutes":[{"match":%q,"host":%[1]q,"path":%q,"ca":%q},{"match":"vendor.test",%s,"mirrors":[{%s}]}]}`,
 		private.Host, private.Path, private.CA, liar, endpointOf(up)))
+	// This also writes _default, the one file with no server.
+	n.Deckhouse = true
 	pull := startContainerd(t, program, n)
 	n.StartAgent()
+
+	unnamed := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(unnamed.Close)
+	require.Error(t, pull(unnamed.Listener.Addr().String()+"/app:v1", nil))
+	assert.Contains(t, agenttest.Probe(n.MetricsAddress, "/metrics"), `result="not_found",way="none"`)
 
 	require.NoError(t, pull(private.Host+"/private:v1", &cri.AuthConfig{Username: private.Username, Password: private.Password()}))
 	require.Error(t, pull(private.Host+"/private:v1", nil), "the next pod gains nothing from that")
 
 	require.Error(t, pull("vendor.test/app:v1", nil))
 	assert.Contains(t, n.Log(), "does not match its digest")
-	// containerd goes on from the bytes that it has, until it has collected them.
-	n.Await("the pull succeeds", func() bool { return pull("vendor.test/app:v1", nil) == nil })
+	// The kubelet's pause before its next try gives containerd the time for this.
+	n.Await("containerd has dropped the wrong bytes", func() bool { return downloadsOf(t, n) == 0 })
+	require.NoError(t, pull("vendor.test/app:v1", nil))
+}
+
+// downloadsOf counts the unfinished downloads that containerd would go on from.
+func downloadsOf(t *testing.T, n *agenttest.Node) int {
+	listing, err := exec.CommandContext(t.Context(), tools.Path(t, tools.Ctr), "--address", n.ContainerdSocket, "--namespace=k8s.io", "content", "active").Output()
+	assert.NoError(t, err)
+	return strings.Count(string(listing), "sha256:")
 }
 
 // flipLayers changes one bit of every large reply.
