@@ -28,10 +28,8 @@ import (
 	"example.com/registry/lib/settings"
 )
 
-const (
-	// followInterval is how often the watched ModuleConfig and the module's values are compared, in memory.
-	followInterval = 100 * time.Millisecond
-)
+// followInterval is how often the watched ModuleConfig and the module's values are compared, in memory.
+const followInterval = 100 * time.Millisecond
 
 // alwaysEnabled is the settings backend of a module that has no settings.
 type alwaysEnabled struct{}

@@ -262,9 +262,9 @@ func TestNoPlanWhenWhatMustStayIsNotKnown(t *testing.T) {
 		"platform v1.2.0 must be": {Needs{Platform: Versions{Deployed: "v1.3.0", Previous: "v1.2.0"}}, []held{
 			{name: "3", tags: "v1.3.0"}, {name: "2", tags: "v1.2.0", cached: true, badList: true},
 		}},
-		"no releases were read":       {Needs{Unknown: errors.New("no releases were read")}, nil},
-		"platform v1.3.0 must be":     {onV3, []held{{name: "1", tags: "v1.1.0"}}},
-		"v1.4.0 must be kept, but are not known (push it whole, or remove its tag":    {onV3, []held{{name: "3", tags: "v1.3.0"}, {name: "4", tags: "v1.4.0", badList: true}}},
+		"no releases were read":   {Needs{Unknown: errors.New("no releases were read")}, nil},
+		"platform v1.3.0 must be": {onV3, []held{{name: "1", tags: "v1.1.0"}}},
+		"v1.4.0 must be kept, but are not known (push it whole, or remove its tag": {onV3, []held{{name: "3", tags: "v1.3.0"}, {name: "4", tags: "v1.4.0", badList: true}}},
 		"modules/a v1.0.0 must be":    {Needs{Modules: map[string]Versions{"modules/a": {Deployed: "v1.0.0"}}}, nil},
 		`"latest" of the platform is`: {Needs{Platform: Versions{Deployed: "v1.3.0", Previous: "latest"}}, nil},
 	} {

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"example.com/registry/lib/address"
 )
 
@@ -72,21 +70,4 @@ func cleanPath(typed string) (string, error) {
 		return "", fmt.Errorf("%.100q is not an absolute path below / made of letters, digits and -_.+@", typed)
 	}
 	return clean, nil
-}
-
-func (s *Settings) cleanPlacement() (err error) {
-	storage := s.Storage
-	if storage == nil {
-		return nil
-	}
-	if storage.Path, err = cleanPath(storage.Path); err != nil {
-		return fmt.Errorf("storage.path: %w", err)
-	}
-	if storage.Reserve, err = cleanSize(storage.Reserve); err != nil {
-		return fmt.Errorf("storage.reserve: %w", err)
-	}
-	if _, err := labels.ValidatedSelectorFromSet(storage.NodeSelector); err != nil {
-		return fmt.Errorf("storage.nodeSelector: %w", err)
-	}
-	return nil
 }
