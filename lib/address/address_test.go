@@ -21,14 +21,15 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	pasted := "\ufeff# ours\r\n  " + strings.ReplaceAll(authority.Cert, "\n", " \r\n  ")
 	plain := at{Host: "r.example", Path: "/a/b", Scheme: "HTTPS"}
 	for typed, want := range map[at]at{
-		{Host: "r.example", Path: "a/b"}:                                   plain,
-		{Host: " HTTPS://R.Example:443/ \n", Path: " /A/b// "}:             plain,
-		{Host: "r.example/a/b/", Scheme: "https"}:                          plain,
-		{Host: "\ufeffr.example/a/b", Path: "/a/b", CA: " \n"}:             plain,
-		{Host: "http://r.example:80"}:                                      {Host: "r.example", Scheme: "HTTP"},
-		{Host: "r.example:443", Scheme: "HTTP", Path: "/"}:                 {Host: "r.example:443", Scheme: "HTTP"},
-		{Host: "[2001:DB8:0::1]:05000"}:                                    {Host: "[2001:db8::1]:5000", Scheme: "HTTPS"},
-		{Host: "10.0.0.1", CA: pasted + strings.TrimSpace(authority.Cert)}: {Host: "10.0.0.1", Scheme: "HTTPS", CA: authority.Cert + authority.Cert},
+		{Host: "r.example", Path: "a/b"}:                                       plain,
+		{Host: " HTTPS://R.Example:443/ \n", Path: " /A/b// "}:                 plain,
+		{Host: "r.example/a/b/", Scheme: "https"}:                              plain,
+		{Host: "\ufeffr.example/a/b", Path: "/a/b", CA: " \n"}:                 plain,
+		{Host: "http://r.example:80"}:                                          {Host: "r.example", Scheme: "HTTP"},
+		{Host: "r.example:443", Scheme: "HTTP", Path: "/"}:                     {Host: "r.example:443", Scheme: "HTTP"},
+		{Host: "[2001:DB8:0::1]:05000"}:                                        {Host: "[2001:db8::1]:5000", Scheme: "HTTPS"},
+		{Host: "10.0.0.1", CA: strings.ReplaceAll(authority.Cert, "\n", "\r")}: {Host: "10.0.0.1", Scheme: "HTTPS", CA: authority.Cert},
+		{Host: "10.0.0.1", CA: pasted + strings.TrimSpace(authority.Cert)}:     {Host: "10.0.0.1", Scheme: "HTTPS", CA: authority.Cert + authority.Cert},
 	} {
 		clean, err := address.CleanRegistry(v1alpha1.Registry{Address: typed})
 		require.NoError(t, err, typed)

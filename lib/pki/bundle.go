@@ -12,12 +12,12 @@ import (
 
 const certificateBlock = "CERTIFICATE"
 
-// ParseBundle reads PEM certificates as people paste them: with CRLF, a byte order mark, indentation or
+// ParseBundle reads PEM certificates as people paste them: with any line ending, a byte order mark, indentation or
 // comments between blocks. Any other kind of block, and any block that does not parse, is an error.
 func ParseBundle(bundle string) ([]*x509.Certificate, error) {
 	bundle = strings.ReplaceAll(bundle, "\ufeff", "")
 	var rest []byte
-	for line := range strings.Lines(bundle) {
+	for line := range strings.FieldsFuncSeq(bundle, func(r rune) bool { return r == '\r' || r == '\n' }) {
 		rest = append(append(rest, strings.TrimSpace(line)...), '\n')
 	}
 	var certs []*x509.Certificate
