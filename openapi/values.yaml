@@ -26,7 +26,7 @@ properties:
       images: {<<: *object, description: "controller, agent, syncer, pullSecret."}
       node: {<<: *object, description: "The setting node, with every default filled in."}
       proxy: {<<: *object, description: "httpProxy, httpsProxy and noProxy as environment values; each may be empty."}
-      proxyTrial: {<<: *object, description: "Whether the upstream answers through a proxy that is not in effect yet."}
+      proxyTrial: {<<: *object, description: "Whether the upstream and the routes answer through a proxy that is not in effect yet."}
       store: {<<: *object, description: "enabled, replicas, nodes (how many are selected), path, nodeSelector, reserve."}
       pki: {<<: *object, description: "The authorities, the accounts' passwords and the push client's certificate."}
       layout: {<<: *object, description: "On Deckhouse: the layout in effect as spec, with the credentials that it names under auth by key."}

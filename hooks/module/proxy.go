@@ -22,7 +22,10 @@ import (
 	"example.com/registry/lib/usage"
 )
 
-// proxyTrial is the outcome of reaching the upstream through a proxy that is not in effect yet.
+// retrial is slow enough for a wrong password not to lock its account.
+const retrial = 30 * time.Second
+
+// proxyTrial is the outcome of reaching the registries through a proxy that is not in effect yet.
 type proxyTrial struct {
 	// Subject is a hash of the proxy and of what it is tried on.
 	Subject string `json:"subject"`
@@ -35,7 +38,7 @@ func changesProxy(current lifecycle.State, wanted *settings.Settings) bool {
 		objects.Encode(wanted.Proxy) != objects.Encode(current.Settings.Proxy)
 }
 
-// trialOf returns what to try a changed proxy on. The subject is empty if there is nothing, as in an air gap.
+// trialOf returns what to try a changed proxy on. The subject is empty if there is nothing.
 func trialOf(in *hook.Input, wanted settings.Settings, record layout.Record) (subject string, trial probe.ProxyTrial) {
 	if asked := wanted.Config().Primary.Upstream; asked != nil {
 		trial.Asked = &asked.Registry
@@ -43,7 +46,7 @@ func trialOf(in *hook.Input, wanted settings.Settings, record layout.Record) (su
 	if held := record.Upstream(); held != nil {
 		trial.Held = &held.Address
 	}
-	if trial == (probe.ProxyTrial{}) {
+	if trial.Routes = record.Layout.AdditionalRoutes; trial.Asked == nil && trial.Held == nil && len(trial.Routes) == 0 {
 		return "", trial
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(objects.Encode(proxyOf(in, wanted))+objects.Encode(trial)))), trial
@@ -64,33 +67,36 @@ func holdProxy(in *hook.Input, current lifecycle.State, wanted *settings.Setting
 	if trial.Subject != subject {
 		return "The new proxy setting is being tried"
 	}
-	return "The previous proxy setting stays, since the upstream does not answer with the new one: " + trial.Failure
+	return "The previous proxy setting stays. The new one fails its trial, since " + trial.Failure
 }
 
 func proxyHook(through func(settings.Proxy) probe.Func) hook.Hook {
+	var triedAt time.Time
 	return hook.Hook{Name: "proxy", Queue: "proxy", Every: 5 * time.Second, Run: func(ctx context.Context, in *hook.Input) error {
 		wanted, _ := wantedSettings(in)
-		var outcome proxyTrial
-		if changesProxy(state(in), wanted) {
-			recorded, err := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
-			if err != nil {
-				return err
+		last, _ := hook.Internal[proxyTrial](in, "proxyTrial")
+		if !changesProxy(state(in), wanted) {
+			// A pass must not count again, should the same proxy come back some day.
+			if last != (proxyTrial{}) {
+				hook.SetInternal(in, "proxyTrial", proxyTrial{})
 			}
-			record := objects.Record(recorded)
-			subject, trial := trialOf(in, *wanted, record)
-			outcome = proxyTrial{Subject: subject, Failure: trial.Try(ctx, through(proxyOf(in, *wanted)), func() (sentinel probe.Sentinel) {
-				sentinel, err = sentinelOf(ctx, in, wanted.Config(), record)
-				return sentinel
-			})}
-			if err != nil {
-				return err
-			}
+			return nil
 		}
-		// With no change pending this clears a pass, which must not count should the same proxy come back some day.
-		if last, _ := hook.Internal[proxyTrial](in, "proxyTrial"); last != outcome {
-			hook.SetInternal(in, "proxyTrial", outcome)
+		recorded, err := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
+		record := objects.Record(recorded)
+		subject, trial := trialOf(in, *wanted, record)
+		if err != nil || subject == last.Subject && in.Now.Sub(triedAt) < retrial {
+			return err
 		}
-		return nil
+		failure := trial.Try(ctx, through(proxyOf(in, state(in).Settings)), through(proxyOf(in, *wanted)), func() (sentinel probe.Sentinel) {
+			sentinel, err = sentinelOf(ctx, in, wanted.Config(), record)
+			return sentinel
+		})
+		if err == nil {
+			triedAt = in.Now
+			hook.SetInternal(in, "proxyTrial", proxyTrial{Subject: subject, Failure: failure})
+		}
+		return err
 	}}
 }
 

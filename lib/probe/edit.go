@@ -21,6 +21,11 @@ func (run Func) Edit(ctx context.Context, edited v1alpha1.Upstream, serving *v1a
 	if serving != nil {
 		before = run.anyOf(ctx, *serving, images)
 	}
+	return compare(before, after)
+}
+
+// compare returns as soon as a change is known to be harmless, or else its failure. before may be nil.
+func compare(before, after <-chan outcome) (reason, message string) {
 	var result outcome
 	for after != nil || before != nil {
 		select {

@@ -59,7 +59,7 @@ func TestATrialGoesThroughTheGivenProxy(t *testing.T) {
 	reach := func(password string) string {
 		registry := v1alpha1.Registry{Address: v1alpha1.Address{Host: "registry.invalid", Scheme: v1alpha1.SchemeHTTP}}
 		run := probe.Through(settings.Proxy{HTTPProxy: "http://u:" + password + "@" + proxy.Listener.Addr().String()})
-		return probe.ProxyTrial{Asked: &registry}.Try(t.Context(), run, nil)
+		return probe.ProxyTrial{Asked: &registry}.Try(t.Context(), nil, run, nil)
 	}
 	require.Empty(t, reach("right"))
 	failure := reach("wrong-secret")
