@@ -3,7 +3,6 @@ package control
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +27,7 @@ const parallelTrials = 32
 type routeProber struct {
 	run       probe.Func
 	upstreams hook.Binding[v1alpha1.RegistryUpstream]
+	pulled    hook.Binding[[]usage.Image]
 	trials    map[edit]*trial
 }
 
@@ -42,7 +42,7 @@ type trial struct {
 	object v1alpha1.RegistryUpstream
 	edited v1alpha1.Upstream
 	match  string
-	// images are some that pods have pulled through the route. They are listed once.
+	// images are some that pods have pulled through the route.
 	images []string
 }
 
@@ -52,7 +52,9 @@ func routesHook(run probe.Func) hook.Hook {
 		upstream.Status = v1alpha1.RegistryUpstreamStatus{Probe: upstream.Status.Probe}
 		return upstream
 	})}
-	return hook.Hook{Name: "routes", Queue: "routes", Sources: []hook.Source{p.upstreams.Source, objects.Records().Quiet().Source}, Every: 5 * time.Second, Run: p.probe}
+	p.pulled = hook.Bind("pulled", kube.Ref{APIVersion: "v1", Kind: "Pod"}, readPulled).Quiet()
+	sources := []hook.Source{p.upstreams.Source, p.pulled.Source, objects.Records().Quiet().Source}
+	return hook.Hook{Name: "routes", Queue: "routes", Sources: sources, Every: 5 * time.Second, Run: p.probe}
 }
 
 func (p *routeProber) probe(ctx context.Context, in *hook.Input) error {
@@ -63,7 +65,7 @@ func (p *routeProber) probe(ctx context.Context, in *hook.Input) error {
 	// Afresh, since a route beside the wrong version of its login would seem not to work.
 	recorded, recordErr := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
 	resolved, resolvedErr := objects.GetData(ctx, in, objects.Secret(platform.ResolvedAuthSecret))
-	if err := errors.Join(recordErr, resolvedErr, sampleImages(ctx, in.API, due)); err != nil {
+	if err := errors.Join(recordErr, resolvedErr); err != nil {
 		return err
 	}
 	record := objects.Record(recorded)
@@ -92,7 +94,8 @@ func (p *routeProber) due(in *hook.Input) (due []*trial) {
 		key := edit{string(object.UID), object.Generation}
 		t := known[key]
 		if t == nil {
-			t = &trial{edited: edited, match: record.Claims[i].Match}
+			match := record.Claims[i].Match
+			t = &trial{edited: edited, match: match, images: p.sample(in, match)}
 		}
 		if t.object, p.trials[key] = object, t; t.isDue(in.Now) {
 			due = append(due, t)
@@ -124,23 +127,18 @@ func (p *routeProber) try(ctx context.Context, in *hook.Input, t *trial, serving
 	return nil
 }
 
-// sampleImages gives each new trial the images that show a wrong path. Edits are rare, so no watch is kept for it.
-func sampleImages(ctx context.Context, api kube.API, trials []*trial) error {
-	fresh := slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.delay > 0 })
-	if len(fresh) == 0 {
-		return nil
-	}
-	pulled := map[usage.Image]bool{}
-	err := api.List(ctx, kube.Ref{APIVersion: "v1", Kind: "Pod"}, func(pod *unstructured.Unstructured) {
-		for _, image := range objects.ReadWorkload(pod).Images {
-			if image.Pulled && !strings.HasPrefix(image.Name, platform.InClusterHost+"/") {
-				pulled[image] = true
-			}
+// readPulled is the filter for a pod: the images that it has pulled by an outside name.
+func readPulled(pod *unstructured.Unstructured) (pulled []usage.Image) {
+	for _, image := range objects.ReadWorkload(pod).Images {
+		if image.Pulled && !strings.HasPrefix(image.Name, platform.InClusterHost+"/") {
+			pulled = append(pulled, image)
 		}
-	})
-	all := []usage.Workload{{Images: slices.Collect(maps.Keys(pulled))}}
-	for _, t := range fresh {
-		t.images = usage.Count(all, usage.Names{Current: []v1alpha1.Alias{{Host: t.match}}}).Running
 	}
-	return err
+	return pulled
+}
+
+// sample returns some images that pods have pulled through a route, which show a wrong path.
+func (p *routeProber) sample(in *hook.Input, match string) []string {
+	all := []usage.Workload{{Images: slices.Concat(p.pulled.All(in)...)}}
+	return usage.Count(all, usage.Names{Current: []v1alpha1.Alias{{Host: match}}}).Running
 }

@@ -29,8 +29,8 @@ func (s Source) Kind() kube.Ref {
 // Binding is a Source whose objects are filtered down to a T.
 type Binding[T any] struct{ Source }
 
-// Bind watches the objects that ref names. The filter's result is compared as JSON, so all that it holds
-// must be exported. A filter cannot fail: an error would leave a stale snapshot, or stop the module.
+// Bind watches the objects that ref names. Deckhouse's operator compares the filter's result as JSON, so all that it
+// holds must be exported. A filter cannot fail: an error would leave a stale snapshot, or stop the module.
 func Bind[T any](name string, ref kube.Ref, filter func(*unstructured.Unstructured) T) Binding[T] {
 	config := gohook.KubernetesConfig{
 		Name:       name,

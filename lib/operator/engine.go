@@ -17,7 +17,6 @@ import (
 	"github.com/flant/addon-operator/pkg/kube_config_manager/backend"
 	addonmetrics "github.com/flant/addon-operator/pkg/metrics"
 	shellapp "github.com/flant/shell-operator/pkg/app"
-	kubeevents "github.com/flant/shell-operator/pkg/kube_events_manager"
 	shellmetrics "github.com/flant/shell-operator/pkg/metrics"
 	"github.com/flant/shell-operator/pkg/task/queue"
 	"gopkg.in/alecthomas/kingpin.v2"
@@ -26,6 +25,7 @@ import (
 
 	"example.com/registry"
 	"example.com/registry/hooks/hook"
+	"example.com/registry/hooks/monitor"
 	"example.com/registry/lib/platform"
 )
 
@@ -59,6 +59,8 @@ func (p *process) startEngine(ctx context.Context, settings *moduleConfig) error
 	if err := engine.Setup(); err != nil {
 		return fmt.Errorf("set up addon-operator: %w", err)
 	}
+	dependencies := engine.ModuleManager.GetDependencies()
+	dependencies.KubeEventsManager = monitor.NewManager(ctx, dependencies.KubeEventsManager, p.api.Watches)
 	newClient := engine.Helm.NewClientFn
 	engine.Helm.NewClientFn = func(logger *log.Logger, labels map[string]string) helmclient.HelmClient {
 		return ownRelease{newClient(logger, labels)}
@@ -97,8 +99,6 @@ func (p *process) configureEngine(withChart bool) error {
 	// An idle queue is polled, by default four times a second, and every change would wait for that at each hook.
 	queue.DefaultWaitLoopCheckInterval, queue.DefaultDelayOnQueueIsEmpty = 50*time.Millisecond, 50*time.Millisecond
 	queue.DefaultInitialDelayOnFailedTask = time.Second
-	// At start each binding waits in turn for its informer, in steps of this.
-	kubeevents.DefaultSyncTime = 5 * time.Millisecond
 	app.NumberOfParallelQueues = 1
 
 	flags := kingpin.New(p.name, "")
