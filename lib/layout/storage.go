@@ -51,7 +51,7 @@ func (p *planner) storageSpec(former []v1alpha1.Endpoint) v1alpha1.RegistryStora
 	if p.Usage != nil {
 		spec.ImagesInUse = p.Usage.Images
 		if p.Usage.TooMany {
-			spec.Set.Error = cmp.Or(spec.Set.Error, fmt.Sprintf("workloads name more than %d primary images", usage.MaxImages))
+			spec.Set.Error = cmp.Or(spec.Set.Error, fmt.Sprintf("workloads name more than %d primary images, or %d KiB of their names", usage.MaxImages, usage.MaxImageBytes>>10))
 		}
 	}
 	return spec

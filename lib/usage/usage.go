@@ -19,6 +19,8 @@ import (
 const (
 	// MaxImages is the most primary images in use that are tracked. Past it the set counts as unknown.
 	MaxImages = 5000
+	// MaxImageBytes bounds their names in the same way, since the summary must fit a ConfigMap's 1 MiB.
+	MaxImageBytes = 768 << 10
 	// maxExamples bounds the lists that are only shown or sampled.
 	maxExamples = 8
 )
@@ -85,7 +87,7 @@ func (r *References) add(w Workload) {
 type Summary struct {
 	// Names are those that it was counted for.
 	Names Names `json:"names"`
-	// Images are all primary images that are named. With TooMany there are more than MaxImages, and it is empty.
+	// Images are all primary images that are named. With TooMany they are past a limit, and it is empty.
 	Images  []string `json:"images,omitempty"`
 	TooMany bool     `json:"tooMany,omitempty"`
 	// Running is a sample of the images that are known to exist, since a container has pulled them.
@@ -94,7 +96,8 @@ type Summary struct {
 	UsedNames []v1alpha1.Alias `json:"usedNames,omitempty"`
 	// Upstream are the platform's objects that would still pull by a current name.
 	Upstream References `json:"upstream"`
-	// InCluster are the objects, in any namespace, that name the in-cluster address.
+	// InCluster are the objects, in any namespace, that name the in-cluster address. Its count stops at one more
+	// than the examples, or else every pod that came or went would change the summary and cost a write.
 	InCluster References `json:"inCluster"`
 }
 
@@ -124,7 +127,7 @@ func Count(workloads []Workload, names Names) Summary {
 			namesInCluster = namesInCluster || primary.alias == inCluster
 			pullsUpstream = pullsUpstream || (!image.Pulled || image.Always) && slices.Contains(names.Current, primary.alias)
 		}
-		if namesInCluster {
+		if namesInCluster && summary.InCluster.Count <= maxExamples {
 			summary.InCluster.add(workload)
 		}
 		if pullsUpstream && (workload.Namespace == "kube-system" || strings.HasPrefix(workload.Namespace, "d8-")) {
@@ -132,7 +135,11 @@ func Count(workloads []Workload, names Names) Summary {
 		}
 	}
 
-	if summary.TooMany = len(images) > MaxImages; !summary.TooMany {
+	size := 0
+	for image := range images {
+		size += len(image)
+	}
+	if summary.TooMany = len(images) > MaxImages || size > MaxImageBytes; !summary.TooMany {
 		summary.Images = slices.Sorted(maps.Keys(images))
 	}
 	summary.Running = Sample(slices.Sorted(maps.Keys(running)))

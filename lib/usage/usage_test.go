@@ -1,6 +1,7 @@
 package usage_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -66,4 +67,28 @@ func TestTooManyImages(t *testing.T) {
 	require.True(t, summary.TooMany)
 	require.Empty(t, summary.Images)
 	require.Contains(t, summary.Upstream.String(), "and more")
+}
+
+func TestTheSummaryFitsAConfigMap(t *testing.T) {
+	var workloads []usage.Workload
+	for i := range usage.MaxImages {
+		workloads = append(workloads, usage.Workload{Images: []usage.Image{{Name: fmt.Sprintf("up.example/ee/%0184d@sha256:%064d", i, i)}}})
+	}
+	const fitting = usage.MaxImageBytes / 256
+	summary := usage.Count(workloads[:fitting], names())
+	require.Len(t, summary.Images, fitting)
+	encoded, err := json.Marshal(summary)
+	require.NoError(t, err)
+	require.Less(t, len(encoded), 1<<20)
+	require.True(t, usage.Count(workloads[:fitting+1], names()).TooMany)
+}
+
+func TestOneMorePodOfManyLeavesTheSummaryAlone(t *testing.T) {
+	var pods []usage.Workload
+	for i := range 20 {
+		pods = append(pods, usage.Workload{Kind: "Pod", Name: fmt.Sprintf("%02d", i), Images: []usage.Image{{Name: platform.InClusterAddress + "/app:1"}}})
+	}
+	summary := usage.Count(pods, names())
+	require.Equal(t, summary, usage.Count(pods[:19], names()))
+	require.Contains(t, summary.InCluster.String(), "Pod /07 and more")
 }
