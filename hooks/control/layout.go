@@ -49,19 +49,28 @@ func layoutHook() hook.Hook {
 	}
 }
 
-func (c compiler) compile(ctx context.Context, in *hook.Input) error {
-	// The state in effect is read afresh: deciding from a snapshot older than our own last write could undo it.
+// stored is the state in effect as the API server has it.
+type stored struct {
+	config              *unstructured.Unstructured
+	record, credentials objects.Data
+}
+
+// readStored reads afresh: deciding from a snapshot older than our own last write could undo it.
+func readStored(ctx context.Context, in *hook.Input) (stored, error) {
 	config, configErr := in.API.Get(ctx, objects.Config())
-	recorded, recordErr := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
-	resolved, resolvedErr := objects.GetData(ctx, in, objects.Secret(platform.ResolvedAuthSecret))
-	access, rendered := c.access.One(in)
-	if err := errors.Join(configErr, recordErr, resolvedErr); err != nil || config == nil || !rendered {
+	record, recordErr := objects.GetData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap))
+	credentials, credentialsErr := objects.GetData(ctx, in, objects.Secret(platform.ResolvedAuthSecret))
+	return stored{config, record, credentials}, errors.Join(configErr, recordErr, credentialsErr)
+}
+
+// compile reads, decides and writes.
+func (c compiler) compile(ctx context.Context, in *hook.Input) error {
+	current, err := readStored(ctx, in)
+	if _, rendered := c.access.One(in); err != nil || current.config == nil || !rendered {
 		return err
 	}
-	input := c.input(in, access)
-	input.Config, input.Record, input.Credentials = hook.Typed[v1alpha1.RegistryConfig](config), objects.Record(recorded), layout.Credentials(resolved)
-	if objects.Decode[v1alpha1.RegistryNodeSpec](recorded, platform.LayoutKey) == nil {
-		var err error
+	input := c.input(in, current)
+	if input.Record.Lost {
 		if input.Record.Layout, err = c.nodes.anyLayout(ctx, in); err != nil {
 			return err
 		}
@@ -69,23 +78,28 @@ func (c compiler) compile(ctx context.Context, in *hook.Input) error {
 	plan := layout.Compile(input)
 	if input.Record.Upstream() != nil && plan.Record.Upstream() == nil {
 		// Letting the upstream go cannot be taken back, so it rests on no snapshot of the workloads.
-		var err error
 		if input.Usage, err = countAfresh(ctx, in.API, input.Record.Names()); err != nil {
 			return err
 		}
 		plan = layout.Compile(input)
 	}
+	return c.write(ctx, in, current, input, plan)
+}
 
-	// New keys, then what names them, and only then are the old keys removed.
+// write stores new keys, then what names them, and only then removes the old keys.
+func (c compiler) write(ctx context.Context, in *hook.Input, current stored, input layout.Input, plan layout.Plan) error {
 	both := objects.Data(input.Credentials.With(plan.Credentials))
-	if err := objects.PutData(ctx, in, objects.Secret(platform.ResolvedAuthSecret), resolved, both); err != nil {
+	if err := objects.PutData(ctx, in, objects.Secret(platform.ResolvedAuthSecret), current.credentials, both); err != nil {
 		return err
 	}
 	record := objects.Data{platform.LayoutKey: objects.Encode(plan.Record.Layout), objects.ClaimsKey: objects.Encode(plan.Record.Claims)}
-	if err := objects.PutData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap), recorded, record); err != nil {
+	if err := objects.PutData(ctx, in, objects.ConfigMap(platform.LayoutConfigMap), current.record, record); err != nil {
 		return err
 	}
-	logChange(in, input.Record, plan.Record)
+	if record[platform.LayoutKey] != current.record[platform.LayoutKey] {
+		in.Log.Info("layout changed", "upstream", plan.Record.Names().Current, "cache", plan.Record.Layout.Cache,
+			"replicas", plan.Record.ReplicaAddresses(), "routes", len(plan.Record.Layout.AdditionalRoutes))
+	}
 	// No one object that refuses a write holds the others back.
 	err := errors.Join(writeStorage(ctx, in, plan.Storage), c.nodes.write(ctx, in, plan.Record.Layout))
 	if err == nil {
@@ -94,11 +108,15 @@ func (c compiler) compile(ctx context.Context, in *hook.Input) error {
 	return errors.Join(err, c.writeClient(ctx, in, input.Access, plan.Record), in.Apply(ctx, statusWrites(in, input.Config, plan)...))
 }
 
-func (c compiler) input(in *hook.Input, access objects.Data) layout.Input {
+func (c compiler) input(in *hook.Input, current stored) layout.Input {
+	access, _ := c.access.One(in)
 	nodes := cluster(in)
 	tag, _ := runningTags().One(in)
 	input := layout.Input{
-		Now: in.Now,
+		Now:         in.Now,
+		Config:      hook.Typed[v1alpha1.RegistryConfig](current.config),
+		Record:      objects.Record(current.record),
+		Credentials: layout.Credentials(current.credentials),
 		Access: layout.Access{
 			CA:           access[platform.AccessTrustKey],
 			ReadPassword: access[platform.AccessReadPasswordKey],
@@ -156,11 +174,4 @@ func statusWrites(in *hook.Input, config v1alpha1.RegistryConfig, plan layout.Pl
 		writes = append(writes, objects.VerdictWrites(verdict, "", in.Now)...)
 	}
 	return writes
-}
-
-func logChange(in *hook.Input, old, next layout.Record) {
-	if objects.Encode(old.Layout) != objects.Encode(next.Layout) {
-		in.Log.Info("layout changed", "upstream", next.Names().Current, "cache", next.Layout.Cache,
-			"replicas", next.ReplicaAddresses(), "routes", len(next.Layout.AdditionalRoutes))
-	}
 }

@@ -26,7 +26,7 @@ func readAgentReport(object *unstructured.Unstructured) agentReport {
 	status := hook.Field(object, "status")
 	return agentReport{
 		Node:       object.GetName(),
-		Reconciled: status.Get("reconciled").Bool() && status.Get("observedGeneration").Int() == object.GetGeneration(),
+		Reconciled: objects.ServesLatest(object),
 		FromDisk:   status.Get(`conditions.#(type=="Reconciled").reason`).String() == v1alpha1.ReasonAppliedFromCache,
 		Foreign:    status.Get(`conditions.#(type=="ContainerdConfigured").status`).String() == "False",
 		StaleBytes: status.Get("staleStorageDataBytes").Int(),

@@ -38,6 +38,8 @@ type nodeWriter struct {
 	// written holds what the last runs wrote over which snapshot entry, until the snapshot shows it. Without it,
 	// a run that follows closely would write every node again.
 	written map[nodeLayout]nodeContent
+	// created are the RegistryNodes that the last runs made, until the snapshot shows them.
+	created map[string]bool
 }
 
 func newNodeWriter() *nodeWriter {
@@ -67,7 +69,7 @@ func (w *nodeWriter) write(ctx context.Context, in *hook.Input, spec v1alpha1.Re
 	}
 
 	var writes []kube.Write
-	written := map[nodeLayout]nodeContent{}
+	written, created := map[nodeLayout]nodeContent{}, map[string]bool{}
 	for _, node := range objects.Nodes().All(in) {
 		ref := objects.Resource(v1alpha1.KindNode).Named(node.Name)
 		owners := []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: types.UID(node.UID)}}
@@ -79,10 +81,12 @@ func (w *nodeWriter) write(ctx context.Context, in *hook.Input, spec v1alpha1.Re
 			continue
 		}
 		if !exists {
-			created := v1alpha1.RegistryNode{Spec: spec}
-			created.TypeMeta, created.ObjectMeta = objects.Meta(ref)
-			created.OwnerReferences = owners
-			writes = append(writes, kube.Create(ref, created))
+			if created[node.Name] = true; !w.stillThere(ctx, in, ref) {
+				object := v1alpha1.RegistryNode{Spec: spec}
+				object.TypeMeta, object.ObjectMeta = objects.Meta(ref)
+				object.OwnerReferences = owners
+				writes = append(writes, kube.Create(ref, object))
+			}
 			continue
 		}
 		current, pending := w.written[seen]
@@ -100,12 +104,21 @@ func (w *nodeWriter) write(ctx context.Context, in *hook.Input, spec v1alpha1.Re
 		writes = append(writes, kube.Delete(objects.Resource(v1alpha1.KindNode).Named(name)))
 	}
 
-	w.written = nil
+	w.written, w.created = nil, nil
 	if err := in.Apply(ctx, writes...); err != nil {
 		return err
 	}
-	w.written = written
+	w.written, w.created = written, created
 	return nil
+}
+
+// stillThere tells a RegistryNode that the snapshot does not show yet from one that was deleted before it could.
+func (w *nodeWriter) stillThere(ctx context.Context, in *hook.Input, ref kube.Ref) bool {
+	if !w.created[ref.Name] {
+		return false
+	}
+	object, _ := in.API.Get(ctx, ref) // in doubt it is created again, which does no harm
+	return object != nil
 }
 
 // anyLayout returns what some node was last told, which stands in for a record that was lost.

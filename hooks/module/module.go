@@ -36,7 +36,7 @@ func agents() hook.Binding[lifecycle.Agent] {
 			ListsStore:    store.Exists(),
 			ListsUpstream: backends.Get(`#(name=="Upstream")`).Exists(),
 			UsesStore:     status.Get(`activeBackends.#(=="Storage")`).Exists(),
-			Current:       status.Get("reconciled").Bool() && status.Get("observedGeneration").Int() == object.GetGeneration(),
+			Current:       objects.ServesLatest(object),
 			Reported:      status.Get("observedGeneration").Int() > 0,
 			CA:            pki.Fingerprint(store.Get("ca").String()),
 		}

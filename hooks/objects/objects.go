@@ -150,6 +150,8 @@ func Decode[T any](data Data, key string) *T {
 func Record(data Data) (record layout.Record) {
 	if spec := Decode[v1alpha1.RegistryNodeSpec](data, platform.LayoutKey); spec != nil {
 		record.Layout = *spec
+	} else {
+		record.Lost = true
 	}
 	if claims := Decode[[]arbitrate.Claim](data, ClaimsKey); claims != nil {
 		record.Claims = *claims
@@ -162,6 +164,11 @@ func Records() hook.Binding[layout.Record] {
 	return hook.Bind("record", ConfigMap(platform.LayoutConfigMap), func(object *unstructured.Unstructured) layout.Record {
 		return Record(ReadData(object))
 	})
+}
+
+// ServesLatest reports whether the agent of a RegistryNode serves its present spec.
+func ServesLatest(node *unstructured.Unstructured) bool {
+	return hook.Field(node, "status", "reconciled").Bool() && hook.Field(node, "status", "observedGeneration").Int() == node.GetGeneration()
 }
 
 // Masters watches Deckhouse's NodeGroup master.

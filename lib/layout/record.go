@@ -27,6 +27,8 @@ type Record struct {
 	Layout v1alpha1.RegistryNodeSpec
 	// Claims say which RegistryUpstream each route belongs to.
 	Claims []arbitrate.Claim
+	// Lost is set when the stored layout is absent or damaged.
+	Lost bool
 }
 
 // Upstream returns the upstream in effect, or nil.
