@@ -1,2 +1,2 @@
-// Package fanout measures the controller on a real API server with many nodes.
+// Package fanout measures the operator, the controller and the agents on a real API server with many nodes.
 package fanout

@@ -3,189 +3,144 @@
 package fanout
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/rest"
 
 	"example.com/registry/hooks/objects"
 	"example.com/registry/lib/api/v1alpha1"
-	"example.com/registry/lib/platform"
+	"example.com/registry/lib/kube"
 	"example.com/registry/tests/bench"
-	"example.com/registry/tests/controlplane"
-	"example.com/registry/tests/fixture"
-	"example.com/registry/tests/loopback"
-	"example.com/registry/tests/process"
-	"example.com/registry/tests/tools"
 )
 
-// The peer writes to a copy of the RegistryNode CRD in this group, where the controller does not undo it.
-const peerGroup = "peer.example.com"
-
-type cluster struct {
-	*controlplane.ControlPlane
-	dynamic    dynamic.Interface
-	metadata   metadata.Interface
-	controller *process.Process
-	nodes      int
-	changes    int
-}
+// idleTime is longer than the period of any hook's timer.
+const idleTime = 11 * time.Second
 
 func TestFanOut(t *testing.T) {
-	for _, size := range []struct{ nodes, routes, pods int }{{1000, 1, 0}, {100, 256, 2000}, {1000, 256, 20000}} {
+	for _, size := range []size{
+		{nodes: 100, routes: 256, pods: 2000, agents: true},
+		{nodes: 1000, routes: 1, agents: true},
+		// A thousand agents would keep a quarter of a million hosts.toml files here.
+		{nodes: 1000, routes: 256, pods: 20000},
+	} {
 		t.Run(fmt.Sprintf("nodes=%d,routes=%d,pods=%d", size.nodes, size.routes, size.pods), func(t *testing.T) {
-			c := start(t, size.nodes, size.routes, size.pods)
+			bench.InMemory(t)
+			c := start(t, size)
 			bench.Compare(t, bench.Row{
-				Contenders: []bench.Contender{{Name: "controller", Run: c.changeRoute}, {Name: "client-go", Run: c.patchDirectly(t)}},
+				Repeats:    3,
+				Contenders: []bench.Contender{{Name: "controller", Run: c.throughController}, {Name: "client-go", Run: c.directly(t)}},
 				Targets:    []bench.Target{{Figure: "seconds", Peer: "client-go", Factor: 1 / 1.5}},
 			})
+			c.addNode(t)
+			c.churnPods(t)
+			idle := c.measure(t, "idle", func() { time.Sleep(idleTime) })
+			assert.Empty(t, idle.writes(), "an idle cluster costs no write")
+			if size.agents {
+				c.measureAgents(t)
+			}
+			checkMemory(t, "operator", c.operator.PID(), "lib/install/operator.yaml")
+			checkMemory(t, "controller", c.controller.PID(), "templates/controller/deployment.yaml")
+			c.restartController(t)
 		})
 	}
 }
 
-func start(t *testing.T, nodes, routes, pods int) *cluster {
-	ctx := t.Context()
-	c := &cluster{ControlPlane: controlplane.New(t), nodes: nodes}
-	config := rest.CopyConfig(c.Admin)
-	config.QPS = -1
-	c.dynamic, c.metadata = dynamic.NewForConfigOrDie(config), metadata.NewForConfigOrDie(config)
-	require.NoError(t, c.ApplyFiles(ctx, "../../../crds/*.yaml"))
-	crd, err := os.ReadFile("../../../crds/deckhouse.io_registrynodes.yaml")
-	require.NoError(t, err)
-	require.NoError(t, c.Apply(ctx, strings.ReplaceAll(string(crd), v1alpha1.Group, peerGroup)))
-
-	upstream := fixture.NewUpstream(t, fixture.UpstreamOptions{})
-	registry := v1alpha1.Registry{
-		Address: v1alpha1.Address{Host: upstream.Host, CA: upstream.CA},
-		Auth:    &v1alpha1.Credentials{Username: upstream.Username, Password: upstream.Password()},
-	}
-	for _, manifest := range []string{
-		"apiVersion: v1\nkind: Namespace\nmetadata: {name: d8-system}",
-		"apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: default, namespace: d8-system}",
-		"apiVersion: v1\nkind: Secret\nmetadata: {name: registry-storage-access, namespace: d8-system}",
-		"apiVersion: deckhouse.io/v1alpha1\nkind: RegistryConfig\nmetadata: {name: registry}\nspec: {primary: {upstream: " + objects.Encode(registry) + "}}",
-	} {
-		require.NoError(t, c.Apply(ctx, manifest))
-	}
-	bench.Parallel(t, 16, nodes, func(i int) error {
-		return c.create(ctx, corev1.SchemeGroupVersion.WithResource("nodes"), fmt.Sprintf(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"n%d"}}`, i))
-	})
-	bench.Parallel(t, 16, routes, func(i int) error {
-		return c.create(ctx, v1alpha1.Resource(v1alpha1.ResourceUpstreams), fmt.Sprintf(`{"apiVersion":"deckhouse.io/v1alpha1","kind":"RegistryUpstream",
-			"metadata":{"name":"r%d"},"spec":{"match":"r%[1]d.example.com","upstream":{"host":"vendor%[1]d.example.com"}}}`, i))
-	})
-	bench.Parallel(t, 16, pods, func(i int) error {
-		return c.create(ctx, corev1.SchemeGroupVersion.WithResource("pods"), fmt.Sprintf(`{"apiVersion":"v1","kind":"Pod",
-			"metadata":{"name":"p%d","namespace":"d8-system"},"spec":{"containers":[{"name":"c","image":"%s/app:%d"}]}}`, i, platform.InClusterAddress, i%500))
-	})
-
-	subnet, err := loopback.Claim()
-	require.NoError(t, err)
-	t.Cleanup(subnet.Release)
-	program := tools.Path(t, tools.Controller)
-	began := time.Now()
-	c.controller, err = process.Start(process.Spec{Name: "controller", Dir: t.TempDir(), Path: program, Args: []string{
-		"controller", "--kubeconfig=" + c.Kubeconfig, "--work-dir=" + t.TempDir(), "--listen-address=" + subnet.Address(1, 4288),
-	}})
-	require.NoError(t, err)
-	t.Cleanup(c.controller.Kill)
-	require.NoError(t, c.controller.Await(ctx, func(ctx context.Context) error {
-		config, err := c.dynamic.Resource(v1alpha1.Resource(v1alpha1.ResourceConfigs)).Get(ctx, platform.Module, metav1.GetOptions{})
-		if err == nil && !strings.Contains(objects.Encode(config.Object["status"]), "effectiveUpstream") {
-			return fmt.Errorf("no upstream is in effect: %v", config.Object["status"])
-		}
-		return err
-	}))
-	t.Logf("the first layout took %.1f s from the controller's start", time.Since(began).Seconds())
-	return c
-}
-
-func (c *cluster) create(ctx context.Context, resource schema.GroupVersionResource, manifest string) error {
-	var object unstructured.Unstructured
-	if err := object.UnmarshalJSON([]byte(manifest)); err != nil {
-		return err
-	}
-	_, err := c.dynamic.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, &object, metav1.CreateOptions{})
-	return err
-}
-
-// untilAllChanged times a change, up to the last of the objects' watch events.
-func (c *cluster) untilAllChanged(t *testing.T, resource schema.GroupVersionResource, change func()) float64 {
-	// The last contender's work must not count against this one.
-	require.NoError(t, process.Poll(t.Context(), func(context.Context) error {
-		if busy := bench.CPUDuring(t, c.controller.PID(), func() { time.Sleep(300 * time.Millisecond) }); busy > 30*time.Millisecond {
-			return fmt.Errorf("the controller used %s", busy)
-		}
-		return nil
-	}))
-	list, err := c.metadata.Resource(resource).List(t.Context(), metav1.ListOptions{Limit: 1})
-	require.NoError(t, err)
-	events, err := c.metadata.Resource(resource).Watch(t.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion, TimeoutSeconds: new(int64(300))})
-	require.NoError(t, err)
-	defer events.Stop()
-	took := make(chan float64, 1)
-	began := time.Now()
-	go func() {
-		defer close(took)
-		changed := map[string]bool{}
-		for event := range events.ResultChan() {
-			if object, ok := event.Object.(metav1.Object); ok && event.Type == watch.Modified {
-				if changed[object.GetName()] = true; len(changed) == c.nodes {
-					took <- time.Since(began).Seconds()
-					return
-				}
-			}
-		}
-	}()
-	change()
-	seconds, complete := <-took
-	require.True(t, complete, "the watch ended early")
-	return seconds
-}
-
-func (c *cluster) changeRoute(t *testing.T) bench.Sample {
+// editRoute changes one RegistryUpstream, and so every RegistryNode.
+func (c *cluster) editRoute(t *testing.T) {
 	c.changes++
-	seconds := c.untilAllChanged(t, v1alpha1.Resource(v1alpha1.ResourceNodes), func() {
-		patch := fmt.Appendf(nil, `{"spec":{"upstream":{"path":"/p%d"}}}`, c.changes)
-		_, err := c.dynamic.Resource(v1alpha1.Resource(v1alpha1.ResourceUpstreams)).Patch(t.Context(), "r0", types.MergePatchType, patch, metav1.PatchOptions{})
-		require.NoError(t, err)
-	})
-	return bench.Sample{"seconds": seconds, "peak MB": bench.PeakMB(t, c.controller.PID())}
+	c.patchRoute(t, "r0", fmt.Sprintf(`{"path":"/p%d"}`, c.changes))
 }
 
-// patchDirectly makes the same writes from 16 goroutines, with no rate limit.
-func (c *cluster) patchDirectly(t *testing.T) func(*testing.T) bench.Sample {
-	resource := v1alpha1.Resource(v1alpha1.ResourceNodes)
-	model, err := c.dynamic.Resource(resource).Get(t.Context(), "n0", metav1.GetOptions{})
+func (c *cluster) patchRoute(t *testing.T, name, upstream string) {
+	patch := []byte(`{"spec":{"upstream":` + upstream + `}}`)
+	_, err := c.dynamic.Resource(v1alpha1.Resource(v1alpha1.ResourceUpstreams)).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+	require.NoError(t, err)
+}
+
+func (c *cluster) throughController(t *testing.T) bench.Sample {
+	var seconds float64
+	c.settle(t)
+	cost := c.cost(t, func() { seconds = c.untilAllChanged(t, layouts(), 1, func() { c.editRoute(t) }) })
+	assert.Equal(t, c.nodes, cost.requests["PATCH registrynodes"], "a change writes each node once")
+	return bench.Sample{
+		"seconds": seconds, "API server CPU-s": cost.cpu.apiServer, "controller CPU-s": cost.cpu.controller, "operator CPU-s": cost.cpu.operator,
+	}
+}
+
+// directly makes the same writes from 16 goroutines, with no rate limit.
+func (c *cluster) directly(t *testing.T) func(*testing.T) bench.Sample {
+	model, err := c.dynamic.Resource(layouts()).Get(t.Context(), "n0", metav1.GetOptions{})
 	require.NoError(t, err)
 	spec := *objects.Decode[v1alpha1.RegistryNodeSpec](objects.Data{"spec": objects.Encode(model.Object["spec"])}, "spec")
-	resource.Group = peerGroup
+	copies := layouts()
+	copies.Group = peerGroup
 	bench.Parallel(t, 16, c.nodes, func(i int) error {
-		return c.create(t.Context(), resource, fmt.Sprintf(`{"apiVersion":"%s/v1alpha1","kind":"RegistryNode","metadata":{"name":"n%d","ownerReferences":%s},"spec":%s}`,
+		return c.create(t.Context(), copies, fmt.Sprintf(`{"apiVersion":"%s/v1alpha1","kind":"RegistryNode","metadata":{"name":"n%d","ownerReferences":%s},"spec":%s}`,
 			peerGroup, i, objects.Encode(model.GetOwnerReferences()), objects.Encode(spec)))
 	})
 	return func(t *testing.T) bench.Sample {
 		c.changes++
 		spec.AdditionalRoutes[0].Path = fmt.Sprint("/p", c.changes)
-		patch := []byte(`{"spec":` + objects.Encode(spec) + `}`)
-		return bench.Sample{"seconds": c.untilAllChanged(t, resource, func() {
-			bench.Parallel(t, 16, c.nodes, func(i int) error {
-				_, err := c.dynamic.Resource(resource).Patch(t.Context(), fmt.Sprint("n", i), types.MergePatchType, patch, metav1.PatchOptions{})
-				return err
+		patch := []byte(objects.Encode([]kube.Operation{kube.Set("/spec", spec)}))
+		var seconds float64
+		c.settle(t)
+		cost := c.cost(t, func() {
+			seconds = c.untilAllChanged(t, copies, 1, func() {
+				bench.Parallel(t, 16, c.nodes, func(i int) error {
+					_, err := c.dynamic.Resource(copies).Patch(t.Context(), fmt.Sprint("n", i), types.JSONPatchType, patch, metav1.PatchOptions{})
+					return err
+				})
 			})
-		})}
+		})
+		return bench.Sample{"seconds": seconds, "API server CPU-s": cost.cpu.apiServer}
 	}
+}
+
+// addNode checks that a node costs one write beside its own.
+func (c *cluster) addNode(t *testing.T) {
+	cost := c.measure(t, "a new node", func() { c.join(t) })
+	assert.Equal(t, counts{"POST nodes": 1, "POST registrynodes": 1}, cost.writes())
+}
+
+// churnPods starts 20 pods a second, whose images are in use already.
+func (c *cluster) churnPods(t *testing.T) {
+	if c.pods == 0 {
+		return
+	}
+	cost := c.measure(t, "100 new pods in 5 s", func() {
+		for i := range 100 {
+			require.NoError(t, c.createPod(t.Context(), c.pods+i))
+			time.Sleep(50 * time.Millisecond)
+		}
+	})
+	assert.Equal(t, counts{"POST pods": 100}, cost.writes())
+}
+
+// restartController checks that a new process, which has every object to read, finds nothing to write again.
+func (c *cluster) restartController(t *testing.T) {
+	c.controller.Kill()
+	c.controller = c.startRole(t, "controller", 4288)
+	cost := c.measure(t, "a restart of the controller, until a new node has its layout", func() { c.join(t) })
+	assert.Zero(t, cost.requests["PATCH registrynodes"])
+	checkMemory(t, "restarted controller", c.controller.PID(), "templates/controller/deployment.yaml")
+}
+
+// checkMemory compares a process's peak with what its manifest requests.
+func checkMemory(t *testing.T, name string, pid int, manifest string) {
+	text, err := os.ReadFile(root + manifest)
+	require.NoError(t, err)
+	found := regexp.MustCompile(`requests: .*memory: (\w+)`).FindSubmatch(text)
+	require.NotNil(t, found, "%s requests no memory", manifest)
+	requested := resource.MustParse(string(found[1]))
+	peak := bench.PeakMB(t, pid)
+	fmt.Printf("%s: peak memory %.0f MB, and it requests %s\n", name, peak, found[1])
+	assert.LessOrEqual(t, peak*1e6, requested.AsApproximateFloat64(), name)
 }
