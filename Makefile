@@ -50,8 +50,9 @@ test-unit:
 	go test -parallel 8 ./...
 
 # Every library that links nothing of Kubernetes, which includes all that serve bytes. Needs a C compiler.
+# By default the detector sleeps for a second at the end of each package.
 test-race:
-	CGO_ENABLED=1 go test -race -parallel 8 $$(go list -f '{{.ImportPath}} {{.Deps}}' ./lib/... | grep -v '[ []k8s.io/' | cut -d' ' -f1)
+	GORACE=atexit_sleep_ms=0 CGO_ENABLED=1 go test -race -parallel 8 $$(go list -f '{{.ImportPath}} {{.Deps}}' ./lib/... | grep -v '[ []k8s.io/' | cut -d' ' -f1)
 
 # -count=1: go test cannot see a change to the programs that these tests start. -p 4: they mostly wait.
 # BUILT_PROGRAMS spares each test its own check that those programs are current.
