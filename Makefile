@@ -73,7 +73,7 @@ fuzz:
 
 # SEED picks the schedule and FAULTS its length. ONLY and SKIP pick among its faults by regular expressions.
 SEED ?= 1
-FAULTS ?= 20
+FAULTS ?= 21
 ONLY ?= .
 chaos: build
 	CHAOS_SEED='$(SEED)' CHAOS_FAULTS='$(FAULTS)' go test -tags cluster,chaos -count=1 -timeout 0 -v \

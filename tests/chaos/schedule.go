@@ -33,6 +33,7 @@ const (
 	WrongLayer       Kind = "wrong-layer"
 	WrongManifest    Kind = "wrong-manifest"
 	StopAPIServer    Kind = "stop-apiserver"
+	FreezeAPIServer  Kind = "freeze-apiserver"
 )
 
 // Kinds returns every kind. A change to the list changes every schedule.
@@ -41,7 +42,7 @@ func Kinds() []Kind {
 		KillAgent, KillInstaller, KillReplica, KillController, KillOperator,
 		FreezeAgent, FreezeInstaller, FreezeReplica, FreezeController, FreezeOperator,
 		PowerOff, Partition, FullDisk, FlipBit, WipeStore,
-		StopUpstream, StallUpstream, WrongLayer, WrongManifest, StopAPIServer,
+		StopUpstream, StallUpstream, WrongLayer, WrongManifest, StopAPIServer, FreezeAPIServer,
 	}
 }
 
@@ -151,8 +152,9 @@ func (k Kind) companions(airGapped bool) []Kind {
 		return nil
 	}
 	companions := []Kind{KillReplica}
-	if k != StopAPIServer {
-		companions = append(companions, StopAPIServer)
+	// Not StopAPIServer: a few of those in a row make Kubernetes' own watches back off for a minute.
+	if k != StopAPIServer && k != FreezeAPIServer {
+		companions = append(companions, FreezeAPIServer)
 	}
 	if k != KillController && k != FreezeController {
 		companions = append(companions, KillController)

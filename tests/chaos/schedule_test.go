@@ -49,6 +49,6 @@ func TestALongRunHasEveryChangeAndEveryCompanion(t *testing.T) {
 			changes[fault.Change], companions[fault.Also] = true, true
 		}
 		require.Len(t, changes, 6)
-		require.Equal(t, map[Kind]bool{"": true, KillReplica: true, KillController: true, StopAPIServer: true, StopUpstream: true}, companions)
+		require.Equal(t, map[Kind]bool{"": true, KillReplica: true, KillController: true, FreezeAPIServer: true, StopUpstream: true}, companions)
 	}
 }

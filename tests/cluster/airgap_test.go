@@ -27,6 +27,9 @@ import (
 	"example.com/registry/tests/testca"
 )
 
+// The short schedule has what no other step does: a flipped bit, a full disk, a lie and a stall.
+const shortSeed, shortFaults = 24683, 5
+
 // TestAirGap lets go of the upstream that the module's own images came from. Its steps build on each other.
 func TestAirGap(t *testing.T) {
 	t.Parallel()
@@ -35,6 +38,11 @@ func TestAirGap(t *testing.T) {
 		s.step(t, "pass-through", (*site).passThrough)
 		s.step(t, "fill and drop the upstream", (*site).dropUpstream)
 		s.step(t, "leader killed and wiped", (*site).wipeLeader)
+		s.step(t, "seeded faults", func(s *site, t *testing.T) {
+			s.load.stop(s.Nodes()...)
+			s.weather(t, shortSeed, shortFaults)
+			s.load.start(s.Nodes()...)
+		})
 		s.step(t, "a node joins", func(s *site, t *testing.T) {
 			s.load.start(s.join(t, "worker-1", false))
 			s.await(t, s.settled)

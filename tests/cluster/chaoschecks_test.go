@@ -36,7 +36,6 @@ func (s *storm) converge(t *testing.T) {
 		}
 		return s.everyMasterHas(pushed)
 	})
-	s.traffic.rush()
 }
 
 // everyMasterHas passes when each master's disk has the blobs and the tag of each image.
@@ -112,6 +111,7 @@ func (s *storm) endAirGapped(t *testing.T) {
 	defer s.reportFailedPulls(t)
 	s.change(t, chaos.AirGap)()
 	s.converge(t)
+	s.traffic.rush()
 	s.pusher.stop()
 	s.traffic.stop(s.Nodes()...)
 	pushed := s.pusher.acknowledged()

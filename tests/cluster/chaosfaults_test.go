@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -65,10 +68,17 @@ func (s *storm) inject(t *testing.T, kind chaos.Kind, node *cluster.Node) (heal 
 		require.NoError(t, s.upstream.Stop())
 		return func() { require.NoError(t, s.upstream.Start(ctx)) }
 	case chaos.StallUpstream:
-		return s.stallUpstream(t)
+		return suspend(t, s.upstreamDir()+".pid")
 	case chaos.WrongLayer, chaos.WrongManifest:
 		// The lie is told of images that pullCold publishes.
 		return func() {}
+	case chaos.FreezeAPIServer:
+		s.traffic.stopPods(s.Nodes()...)
+		thaw := suspend(t, filepath.Join(s.Logs, "apiserver.pid"))
+		return func() {
+			thaw()
+			s.resumeTraffic()
+		}
 	case chaos.StopAPIServer:
 		s.traffic.stopPods(s.Nodes()...)
 		require.NoError(t, s.StopAPIServer())
@@ -115,17 +125,22 @@ func (s *storm) freeze(t *testing.T, pod string, nodes ...*cluster.Node) (heal f
 	return func() { s.signal(t, pod, "SIGCONT", nodes) }
 }
 
+// suspend leaves the ports of a server of the hub open and silent.
+func suspend(t *testing.T, pidFile string) (heal func()) {
+	written, err := os.ReadFile(pidFile)
+	require.NoError(t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(written)))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	return func() { require.NoError(t, syscall.Kill(pid, syscall.SIGCONT)) }
+}
+
 // flipStoredBit damages a layer that the traffic pulls. Only the replica can heal that.
 func (s *storm) flipStoredBit(t *testing.T, node *cluster.Node) (heal func()) {
 	pulled := s.workloads[slices.IndexFunc(s.workloads, func(a fixture.Artifact) bool { return a.Repository == pullByAddress })]
 	layer := firstLayer(t, pulled)
 	flipBit(t, blobFile(storeOf(node), layer))
-	return func() {
-		s.await(t, func(context.Context) error {
-			s.traffic.rush()
-			return blobSound(node, layer)
-		})
-	}
+	return func() { s.await(t, func(context.Context) error { return blobSound(node, layer) }) }
 }
 
 // flipBit inverts one bit in the middle of a file, in place. A second call undoes it.

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,43 +37,57 @@ func (u usage) beside(later usage) string {
 	return strings.Join(pairs, ", ")
 }
 
+// program says where to read what one of the module's programs uses.
+type program struct {
+	name string
+	// pod is empty for the agent, whose pod is named after its node.
+	pod string
+	// goroutines is a metric at metricsPort and path, if the program has one.
+	goroutines, path string
+	metricsPort      int
+	// pullPort's connections are not counted. containerd leaves those of each pull open for 30 s.
+	pullPort int
+}
+
 func (s *storm) usage(ctx context.Context) (usage, error) {
 	counts := usage{}
-	for _, program := range []struct {
-		name, pod, path, goroutines string
-		port                        int
-	}{
-		{"agent", "", "/metrics", "d8_registry_agent_goroutines", platform.AgentMetricsPort},
-		{"replica", platform.StoreWorkload, "/metrics", "go_goroutines", platform.StoreMetricsPort},
-		{"controller", platform.ControllerWorkload, "/metrics/queues", "go_goroutines", controllerMetricsPort},
-		{"operator", platform.OperatorWorkload, "/metrics/queues", "go_goroutines", platform.OperatorMetricsPort},
+	for _, p := range []program{
+		{"agent", "", "d8_registry_agent_goroutines", "/metrics", platform.AgentMetricsPort, platform.AgentPort},
+		{"replica", platform.StoreWorkload, "go_goroutines", "/metrics", platform.StoreMetricsPort, platform.StoreReadPort},
+		{"controller", platform.ControllerWorkload, "go_goroutines", "/metrics/queues", controllerMetricsPort, 0},
+		{"operator", platform.OperatorWorkload, "go_goroutines", "/metrics/queues", platform.OperatorMetricsPort, 0},
 		{name: "installer", pod: platform.InstallerWorkload},
 	} {
 		for _, node := range s.Nodes() {
-			pod := program.pod
-			if pod == "" {
-				pod = agentOf(node)
-			}
-			descriptors, err := node.Descriptors(ctx, pod)
-			if errors.Is(err, cluster.ErrNoContainer) {
-				continue
-			} else if err != nil {
+			if err := counts.add(ctx, node, p); err != nil && !errors.Is(err, cluster.ErrNoContainer) {
 				return nil, err
 			}
-			counts.raise(program.name+" descriptors", descriptors)
-			if program.goroutines != "" {
-				metrics, err := node.Scrape(ctx, program.port, program.path)
-				if err != nil {
-					return nil, err
-				}
-				counts.raise(program.name+" goroutines", metrics.Sum(program.goroutines))
-			}
 		}
-		if counts[program.name+" descriptors"] == 0 || program.goroutines != "" && counts[program.name+" goroutines"] == 0 {
-			return nil, fmt.Errorf("no %s reports what it uses", program.name)
+		if counts[p.name+" descriptors"] == 0 || p.goroutines != "" && counts[p.name+" goroutines"] == 0 {
+			return nil, fmt.Errorf("no %s reports what it uses", p.name)
 		}
 	}
 	return counts, nil
+}
+
+func (u usage) add(ctx context.Context, node *cluster.Node, p program) error {
+	descriptors, err := node.Descriptors(ctx, cmp.Or(p.pod, agentOf(node)))
+	if err != nil {
+		return err
+	}
+	clients := 0
+	if p.pullPort != 0 {
+		if clients, err = node.Clients(ctx, p.pullPort); err != nil {
+			return err
+		}
+	}
+	u.raise(p.name+" descriptors", descriptors-clients)
+	if p.goroutines == "" {
+		return nil
+	}
+	metrics, err := node.Scrape(ctx, p.metricsPort, p.path)
+	u.raise(p.name+" goroutines", metrics.Sum(p.goroutines)-clients)
+	return err
 }
 
 // usageBounded passes when no program uses much more than before the first fault.
@@ -80,7 +95,7 @@ func (s *storm) usageBounded(ctx context.Context) error {
 	now, err := s.usage(ctx)
 	for name, count := range now {
 		if count > s.firstUsage[name]+leakAllowance {
-			return fmt.Errorf("%s rose from %d to %d", name, s.firstUsage[name], count)
+			return fmt.Errorf("a leak; at first and now: %s", s.firstUsage.beside(now))
 		}
 	}
 	for name, count := range now {

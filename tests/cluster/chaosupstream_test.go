@@ -8,9 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -103,14 +101,4 @@ func (s *storm) swapManifest(t *testing.T, image fixture.Artifact) (undo func())
 	}
 	answerWith(impostor)
 	return func() { answerWith(image) }
-}
-
-// stallUpstream leaves the upstream's port open and silent.
-func (s *storm) stallUpstream(t *testing.T) (heal func()) {
-	written, err := os.ReadFile(s.upstreamDir() + ".pid")
-	require.NoError(t, err)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(written)))
-	require.NoError(t, err)
-	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
-	return func() { require.NoError(t, syscall.Kill(pid, syscall.SIGCONT)) }
 }

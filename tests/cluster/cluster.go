@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,8 +34,9 @@ type Cluster struct {
 	// Dir holds what Run's prepare left, and Logs the logs of every process and pod.
 	Dir, Logs string
 
-	workspace *workspace
-	kubelet   string
+	workspace         *workspace
+	kubelet           string
+	controllerManager *process.Daemon
 
 	mu      sync.Mutex
 	nodes   []*Node
@@ -46,7 +48,7 @@ func start(t *testing.T, w *workspace) *Cluster {
 	require.NoError(t, err)
 	c := &Cluster{ControlPlane: plane, Dir: w.dir, Logs: w.logs(), workspace: w, kubelet: tools.Path(t, tools.Kubelet)}
 	c.startComponent(t, tools.KubeScheduler)
-	c.startComponent(t, tools.KubeControllerManager,
+	c.controllerManager = c.startComponent(t, tools.KubeControllerManager,
 		"--use-service-account-credentials",
 		"--root-ca-file="+plane.CAFile,
 		"--service-account-private-key-file="+plane.ServiceAccountKeyFile,
@@ -64,15 +66,30 @@ func start(t *testing.T, w *workspace) *Cluster {
 	return c
 }
 
-func (c *Cluster) startComponent(t *testing.T, program tools.Program, args ...string) {
+func (c *Cluster) startComponent(t *testing.T, program tools.Program, args ...string) *process.Daemon {
 	name := string(program)
 	kubeconfig := filepath.Join(c.Dir, name+".conf")
 	require.NoError(t, controlplane.WriteKubeconfig(kubeconfig, c.User("system:"+name)))
-	_, err := process.Supervise(process.Spec{
+	daemon, err := process.Supervise(process.Spec{
 		Name: name, Dir: c.Logs, Path: tools.Path(t, program),
 		Args: append(args, "--kubeconfig="+kubeconfig, "--leader-elect=false", "--secure-port=0"),
 	})
 	require.NoError(t, err)
+	return daemon
+}
+
+// StopAPIServer also ends the controller manager, as the loss of its lease would. One that ran on would take every
+// node for dead until its watches were back.
+func (c *Cluster) StopAPIServer() error {
+	return errors.Join(c.ControlPlane.StopAPIServer(), c.controllerManager.Down())
+}
+
+// StartAPIServer ends StopAPIServer.
+func (c *Cluster) StartAPIServer(ctx context.Context) error {
+	if err := c.ControlPlane.StartAPIServer(ctx); err != nil {
+		return err
+	}
+	return c.controllerManager.Up()
 }
 
 // NewAddress gives the hub one more address that the nodes can reach, for a server that the test runs.

@@ -30,6 +30,12 @@ func (n *Node) Descriptors(ctx context.Context, pod string) (int, error) {
 	return len(open), err
 }
 
+// Clients counts the connections to a port of the node that their clients still hold open.
+func (n *Node) Clients(ctx context.Context, port int) (int, error) {
+	listing, err := run(ctx, "", "ss", "--net", n.Name, "--no-header", "--tcp", "--numeric", "state", "established", fmt.Sprint("sport = :", port))
+	return strings.Count(listing, "\n"), err
+}
+
 // Metrics is a page in Prometheus's text format.
 type Metrics string
 
