@@ -31,12 +31,13 @@ linters:
             - {pkg: example.com/registry/lib/watch, desc: a decision is a function of its inputs and imports no client}
         agent-stays-small:
           files:
-            - "**/lib/{agent,nodefile,nodeinstall,nodepki,oci,upstream,watch,route,proxy,containerd,pki,platform,api}/**"
+            - "**/lib/{agent,nodefile,nodeinstall,nodemetrics,nodepki,oci,upstream,watch,route,proxy,containerd,pki,platform,api}/**"
             - "**/images/registry-agent/**"
             - "!$test"
           deny:
             - {pkg: github.com/flant, desc: the agent does not link addon-operator}
             - {pkg: helm.sh, desc: the agent does not link Helm}
+            - {pkg: github.com/prometheus, desc: the agent does not link protobuf}
             - {pkg: github.com/distribution/distribution, desc: the agent does not link distribution}
         product-imports-no-test-code:
           files: ["**/{lib,hooks,images}/**", "!$test"]

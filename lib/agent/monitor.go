@@ -12,10 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"example.com/registry/lib/nodefile"
+	"example.com/registry/lib/nodemetrics"
 	"example.com/registry/lib/trace"
 	"example.com/registry/lib/upstream"
 )
@@ -27,7 +25,10 @@ func (a *agent) monitor(ctx context.Context, listener net.Listener) {
 	// The process's own metrics are left to the kubelet: in the textfile they would clash with node-exporter's.
 	metrics := a.metrics()
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{DisableCompression: true}))
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", nodemetrics.ContentType)
+		_, _ = w.Write(nodemetrics.Text(metrics...))
+	})
 	mux.HandleFunc("GET "+trace.Path, a.proxy.ServeTrace)
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -42,7 +43,7 @@ func (a *agent) monitor(ctx context.Context, listener net.Listener) {
 	path := a.config.MetricsTextfile
 	Every(ctx, textfileInterval, func() {
 		if _, err := os.Stat(filepath.Dir(path)); err == nil && path != "" {
-			a.troubles.Note("write the metrics file", prometheus.WriteToTextfile(path, metrics))
+			a.troubles.Note("write the metrics file", nodefile.Write(path, nodemetrics.Text(metrics...), 0o644))
 		}
 	})
 	// A file that stayed would go on telling of an agent that is gone.
@@ -65,11 +66,10 @@ func ServeHTTP(listener net.Listener, handler http.Handler, troubles *Troubles) 
 	}
 }
 
-func (a *agent) metrics() *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(a.proxy)
+func (a *agent) metrics() []nodemetrics.Metric {
+	metrics := a.proxy.Metrics()
 	gauge := func(name, help string, value func() float64) {
-		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "d8_registry_agent_" + name, Help: help}, value))
+		metrics = append(metrics, nodemetrics.Gauge{Name: name, Help: help, Value: value})
 	}
 	flag := func(name, help string, holds func(*facts) bool) {
 		gauge(name, help, func() float64 {
@@ -101,5 +101,5 @@ func (a *agent) metrics() *prometheus.Registry {
 	gauge("certificate_expiry_timestamp_seconds", "When the certificate in use expires.", func() float64 {
 		return float64(a.identity.Load().Certificate.Leaf.NotAfter.Unix())
 	})
-	return registry
+	return metrics
 }

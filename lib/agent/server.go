@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,8 @@ type server struct {
 	// layout and table are what is served, or nil.
 	layout *savedLayout
 	table  *route.Table
+	// extraCA is what the trust directory held when table was made.
+	extraCA string
 }
 
 func newServer(config Config) *server {
@@ -55,6 +58,9 @@ func (s *server) loadIdentity() error {
 func (s *server) use(layout *savedLayout) error {
 	extraCA, err := s.config.extraCA()
 	s.troubles.Note("read the trust directory", err)
+	if s.layout != nil && extraCA == s.extraCA && reflect.DeepEqual(layout, s.layout) {
+		return nil
+	}
 	table, err := route.Compile(layout.Spec, extraCA)
 	if err != nil {
 		return err
@@ -62,7 +68,7 @@ func (s *server) use(layout *savedLayout) error {
 	if err := s.proxy.Apply(table); err != nil {
 		return err
 	}
-	s.layout, s.table = layout, table
+	s.layout, s.table, s.extraCA = layout, table, extraCA
 	return nil
 }
 

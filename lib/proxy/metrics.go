@@ -3,9 +3,9 @@ package proxy
 import (
 	"errors"
 	"net/http"
+	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
-
+	"example.com/registry/lib/nodemetrics"
 	"example.com/registry/lib/route"
 	"example.com/registry/lib/upstream"
 )
@@ -18,47 +18,31 @@ const (
 
 // metrics take their labels from fixed sets, never from a request or a layout.
 type metrics struct {
-	requests, bytes, failures *prometheus.CounterVec
-	inFlight                  prometheus.Gauge
+	requests, bytes, failures nodemetrics.Counter
+	inFlight                  atomic.Int64
 }
 
 func newMetrics() *metrics {
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "d8_registry_agent_" + name, Help: help}, labels)
-	}
 	return &metrics{
-		requests: counter("requests_total", "Requests answered.", "way", "kind", "result"),
-		bytes:    counter("blob_bytes_total", "Bytes of blobs sent to clients.", "way"),
-		failures: counter("source_failures_total", "Failures of single sources, most of which failover hides.", "source", "cause"),
-		inFlight: prometheus.NewGauge(prometheus.GaugeOpts{Name: "d8_registry_agent_requests_in_flight", Help: "Requests being answered."}),
+		requests: nodemetrics.Counter{Name: "requests_total", Help: "Requests answered.", Labels: []string{"kind", "result", "way"}},
+		bytes:    nodemetrics.Counter{Name: "blob_bytes_total", Help: "Bytes of blobs sent to clients.", Labels: []string{"way"}},
+		failures: nodemetrics.Counter{
+			Name: "source_failures_total", Help: "Failures of single sources, most of which failover hides.", Labels: []string{"cause", "source"},
+		},
 	}
 }
 
-// Describe implements prometheus.Collector.
-func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, collector := range m.collectors() {
-		collector.Describe(out)
-	}
-}
-
-// Collect implements prometheus.Collector.
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
-	for _, collector := range m.collectors() {
-		collector.Collect(out)
-	}
-}
-
-func (m *metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.requests, m.bytes, m.failures, m.inFlight}
+// Metrics returns the proxy's own metrics.
+func (m *metrics) Metrics() []nodemetrics.Metric {
+	inFlight := nodemetrics.Gauge{Name: "requests_in_flight", Help: "Requests being answered.", Value: func() float64 { return float64(m.inFlight.Load()) }}
+	return []nodemetrics.Metric{&m.requests, &m.bytes, &m.failures, inFlight}
 }
 
 func (m *metrics) answered(x *exchange, result string) {
-	m.requests.WithLabelValues(string(x.Way), x.req.Kind.String(), result).Inc()
+	m.requests.Add(1, x.req.Kind.String(), result, string(x.Way))
 }
 
-func (m *metrics) sent(way route.Way, bytes int64) {
-	m.bytes.WithLabelValues(string(way)).Add(float64(bytes))
-}
+func (m *metrics) sent(way route.Way, bytes int64) { m.bytes.Add(bytes, string(way)) }
 
 func (m *metrics) sourceFailed(way route.Way, endpoint upstream.Endpoint, failure *upstream.Error) {
 	source := string(way)
@@ -75,7 +59,7 @@ func (m *metrics) sourceFailed(way route.Way, endpoint upstream.Endpoint, failur
 	case errors.Is(failure, upstream.ErrRateLimited):
 		cause = "rate_limited"
 	}
-	m.failures.WithLabelValues(source, cause).Inc()
+	m.failures.Add(1, cause, source)
 }
 
 func resultOf(status int) string {

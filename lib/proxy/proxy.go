@@ -33,7 +33,7 @@ type Options struct {
 	Client         upstream.Options
 }
 
-// Proxy is an http.Handler, and a prometheus.Collector of its own metrics.
+// Proxy is an http.Handler.
 type Proxy struct {
 	*metrics
 	options Options
@@ -107,8 +107,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x := &exchange{w: w, r: r, Decision: route.Decision{Way: route.Nowhere}}
-	p.inFlight.Inc()
-	defer p.inFlight.Dec()
+	p.inFlight.Add(1)
+	defer p.inFlight.Add(-1)
 	err := p.serve(x)
 	switch {
 	case err == nil:

@@ -11,10 +11,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"example.com/registry/lib/nodemetrics"
 	"example.com/registry/lib/oci"
 	"example.com/registry/lib/route"
 	"example.com/registry/lib/upstream"
@@ -242,13 +242,8 @@ func TestMetricLabelsDoNotGrowWithRequests(t *testing.T) {
 		for _, name := range []string{"a", "b", "c"} {
 			n.ask("GET", "/v2/"+name+"/manifests/"+name+"?ns="+name+".example")
 		}
-		registry := prometheus.NewPedanticRegistry()
-		registry.MustRegister(n.proxy)
-		families, err := registry.Gather()
-		require.NoError(n, err)
-		requests := families[len(families)-1]
-		require.Equal(n, "d8_registry_agent_requests_total", requests.GetName())
-		require.Len(n, requests.GetMetric(), 1)
-		assert.EqualValues(n, 3, requests.GetMetric()[0].GetCounter().GetValue())
+		text := string(nodemetrics.Text(n.proxy.Metrics()...))
+		assert.Equal(n, 1, strings.Count(text, "requests_total{"))
+		assert.Contains(n, text, `requests_total{kind="manifest",result="not_found",way="none"} 3`)
 	})
 }

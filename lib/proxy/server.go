@@ -56,6 +56,8 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener, certificate fu
 			}
 		},
 		TLSConfig: &tls.Config{
+			// Nobody records loopback, and the post-quantum exchange would enlarge every connection's stack.
+			CurvePreferences:            []tls.CurveID{tls.X25519, tls.CurveP256},
 			DynamicRecordSizingDisabled: true,
 			GetCertificate:              func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate(), nil },
 		},

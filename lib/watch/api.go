@@ -68,6 +68,10 @@ func (a *API) call(ctx context.Context, method, path string, query url.Values, c
 	}
 	req.Header.Set("Content-Type", contentType)
 	req.Header.Set("Accept", "application/json")
+	if method == http.MethodPatch {
+		// The reply is not read, and the whole object would be a third of what a change costs the server.
+		req.Header.Set("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+	}
 	resp, err := client.Do(req)
 	if err != nil {
 		a.disconnect()
