@@ -5,40 +5,46 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash"
-	"hash/crc32"
 	"io"
 	"os"
 	"time"
 
 	"github.com/opencontainers/go-digest"
+	"github.com/zeebo/xxh3"
 )
 
 const (
-	// pieceSize is part of the journal's format.
-	pieceSize = 256 << 10
+	// pieceSize and checksumSize are part of the journal's format.
+	pieceSize    = 256 << 10
+	checksumSize = 4
 	// learningWait bounds how long a read waits for the checksums of a blob that has none yet. It is
 	// below the time after which an agent tries another source.
 	learningWait = time.Second
 )
 
-// checksums holds the big-endian CRC-32 of each piece of a blob. A digest condemns a blob only once
-// all of it is sent, and by then the pull is lost; these find damage before a byte of it leaves.
+// checksums holds the low bytes, big-endian, of the XXH3 of each piece of a blob. A digest condemns a
+// blob only once all of it is sent, and by then the pull is lost; these find damage before a byte of
+// it leaves. A CRC would add 7% to the cost of a pull, four times as much.
 type checksums []byte
 
 // describe reports whether there is one for each piece of a blob of that size.
 func (c checksums) describe(size int64) bool {
-	return int64(len(c)) == (size+pieceSize-1)/pieceSize*crc32.Size
+	return int64(len(c)) == (size+pieceSize-1)/pieceSize*checksumSize
 }
 
-func (c checksums) of(piece int64) uint32 { return binary.BigEndian.Uint32(c[piece*crc32.Size:]) }
+func (c checksums) of(piece int64) uint32 { return binary.BigEndian.Uint32(c[piece*checksumSize:]) }
+
+func (c checksums) with(piece *xxh3.Hasher) checksums {
+	return binary.BigEndian.AppendUint32(c, uint32(piece.Sum64()))
+}
 
 // summer works out a blob's digest and its checksums in one pass.
 type summer struct {
 	whole hash.Hash
 	size  int64
-	// full has the pieces that are complete, and open is the checksum of the rest.
+	// full has the pieces that are complete, and open has taken in the rest.
 	full checksums
-	open uint32
+	open xxh3.Hasher
 }
 
 func newSummer() *summer { return &summer{whole: sha256.New()} }
@@ -47,9 +53,10 @@ func (s *summer) add(p []byte) {
 	s.whole.Write(p)
 	for len(p) > 0 {
 		n := min(int64(len(p)), pieceSize-s.size%pieceSize)
-		s.open, s.size, p = crc32.Update(s.open, crc32.IEEETable, p[:n]), s.size+n, p[n:]
-		if s.size%pieceSize == 0 {
-			s.full, s.open = binary.BigEndian.AppendUint32(s.full, s.open), 0
+		_, _ = s.open.Write(p[:n]) // a hash takes any write
+		if s.size, p = s.size+n, p[n:]; s.size%pieceSize == 0 {
+			s.full = s.full.with(&s.open)
+			s.open.Reset()
 		}
 	}
 }
@@ -62,7 +69,7 @@ func (s *summer) checksums() checksums {
 	case s.size%pieceSize == 0:
 		return s.full
 	}
-	return binary.BigEndian.AppendUint32(s.full, s.open)
+	return s.full.with(&s.open)
 }
 
 // keepChecksums records those of a blob that the index holds. The caller holds s.write.
@@ -129,15 +136,16 @@ func (r *pieceReader) Read(p []byte) (int, error) {
 }
 
 func (r *pieceReader) check(start, length int64, scratch []byte) error {
-	var sum uint32
+	var sum xxh3.Hasher
 	for done := int64(0); done < length; {
 		part := scratch[:min(int64(len(scratch)), length-done)]
 		if err := r.readAt(part, start+done); err != nil {
 			return err
 		}
-		sum, done = crc32.Update(sum, crc32.IEEETable, part), done+int64(len(part))
+		_, _ = sum.Write(part) // a hash takes any write
+		done += int64(len(part))
 	}
-	if sum != r.checksums.of(start/pieceSize) {
+	if uint32(sum.Sum64()) != r.checksums.of(start/pieceSize) {
 		return ErrDamaged
 	}
 	return nil
