@@ -71,7 +71,9 @@ func Of(observed overview.Observed, seen Seen) Explanation {
 	for _, upstream := range observed.Upstreams {
 		if address.HostKey(address.Trim(upstream.Spec.Match)) == address.HostKey(seen.Image.Question.Host) {
 			e.claims = append(e.claims, overview.RouteSubject(upstream.Name))
-			if upstream.Status.Accepted {
+			// A rejected edit leaves the previous spec serving.
+			verdict := v1alpha1.FindCondition(upstream.Status.Conditions, v1alpha1.ConditionAccepted)
+			if upstream.Status.Accepted || e.owner == "" && e.Way == route.ToRoute && verdict.Reason != v1alpha1.ReasonMatchConflict {
 				e.owner = overview.RouteSubject(upstream.Name)
 			}
 		}
@@ -89,7 +91,7 @@ type explainer struct {
 	Seen
 	Explanation
 	observed overview.Observed
-	// claims are the RegistryUpstreams that match the image's host, and owner is the accepted one.
+	// claims are the RegistryUpstreams that match the image's host, and owner is the one whose route serves.
 	claims []string
 	owner  string
 }

@@ -138,3 +138,15 @@ func TestADenialIsFinalOnlyWhereNoPullSecretIsUsed(t *testing.T) {
 	assert.Equal(t, explain.Unknown, explanation.Verdict)
 	assert.Contains(t, explanation.Summary, "No route is in effect")
 }
+
+func TestARouteWhoseEditWasRejectedIsStillNamed(t *testing.T) {
+	rejected := func(name, reason string) (upstream v1alpha1.RegistryUpstream) {
+		upstream.Name, upstream.Spec.Match = name, "up.test"
+		upstream.Status.Conditions = []v1alpha1.Condition{v1alpha1.NewCondition(v1alpha1.ConditionAccepted, false, reason, "")}
+		return upstream
+	}
+	observed := overview.Observed{Upstreams: []v1alpha1.RegistryUpstream{
+		rejected("late", v1alpha1.ReasonMatchConflict), rejected("vendor", v1alpha1.ReasonProbeFailed),
+	}}
+	assert.Contains(t, explain.Of(observed, seenAt("up.test", route.ToRoute, trace.Denied)).Advice, "in RegistryUpstream/vendor")
+}
