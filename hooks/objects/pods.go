@@ -2,6 +2,7 @@ package objects
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,7 +57,8 @@ func WorkloadKinds() []kube.Ref {
 	}
 }
 
-// ReadWorkload is the filter for an object of WorkloadKinds.
+// ReadWorkload is the filter for an object of WorkloadKinds. It copies the names: gjson returns slices of its input,
+// which would keep every pod's whole spec in memory.
 func ReadWorkload(object *unstructured.Unstructured) usage.Workload {
 	workload := usage.Workload{Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), Own: isOwn(object)}
 	spec := []string{"spec", "template", "spec"}
@@ -74,7 +76,7 @@ func ReadWorkload(object *unstructured.Unstructured) usage.Workload {
 		pulled := texts(hook.Field(object, "status", group[1]).Get(`#(imageID!="")#.name`))
 		hook.Field(object, append(slices.Clip(spec), group[0])...).ForEach(func(_, container gjson.Result) bool {
 			workload.Images = append(workload.Images, usage.Image{
-				Name:   container.Get("image").String(),
+				Name:   strings.Clone(container.Get("image").String()),
 				Pulled: slices.Contains(pulled, container.Get("name").String()),
 				Always: container.Get("imagePullPolicy").String() == "Always",
 			})
@@ -82,7 +84,7 @@ func ReadWorkload(object *unstructured.Unstructured) usage.Workload {
 		})
 	}
 	for _, image := range texts(hook.Field(object, append(slices.Clip(spec), "volumes")...).Get("#.image.reference")) {
-		workload.Images = append(workload.Images, usage.Image{Name: image, Pulled: isReady(object)})
+		workload.Images = append(workload.Images, usage.Image{Name: strings.Clone(image), Pulled: isReady(object)})
 	}
 	return workload
 }

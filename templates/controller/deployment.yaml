@@ -72,7 +72,7 @@ spec:
             timeoutSeconds: 5
             periodSeconds: 2
           resources:
-            requests: {cpu: 25m, memory: 128Mi}
+            requests: {cpu: 25m, memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
