@@ -79,6 +79,8 @@ func (c *cluster) agentConfig(t *testing.T, parent, node string) agent.Config {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.AddFlags(flags)
 	require.NoError(t, flags.Parse([]string{
+		// At the default a thousand agents would spend this machine on checking their files. Each still does so while idle.
+		"--resync=50s",
 		"--node-name=" + node, "--deckhouse=false", "--listen-address=" + c.subnet.Address(2, 0), "--metrics-address=" + c.subnet.Address(2, 0),
 		"--containerd-registry-dir=" + dir + "/hosts", "--pki-dir=" + dir + "/pki", "--trust-dir=" + dir + "/trust", "--store-path=" + dir + "/store",
 		"--metrics-textfile=" + dir + "/textfile/agent.prom", "--layout-cache=" + dir + "/state/layout.json",

@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"example.com/registry/hooks/objects"
 	"example.com/registry/lib/api/v1alpha1"
@@ -194,8 +196,10 @@ func (c *cluster) join(t *testing.T) {
 func (c *cluster) untilAllChanged(t *testing.T, resource schema.GroupVersionResource, writes int, change func()) float64 {
 	list, err := c.metadata.Resource(resource).List(t.Context(), metav1.ListOptions{Limit: 1})
 	require.NoError(t, err)
-	options := metav1.ListOptions{ResourceVersion: list.ResourceVersion, TimeoutSeconds: new(int64(longestChange.Seconds()))}
-	events, err := c.metadata.Resource(resource).Watch(t.Context(), options)
+	ctx, cancel := context.WithTimeout(t.Context(), longestChange)
+	defer cancel()
+	// The API server ends a watch that falls behind.
+	events, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: c.metadata.Resource(resource).Watch})
 	require.NoError(t, err)
 	defer events.Stop()
 	took := make(chan float64, 1)
