@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/registry/lib/containerd"
 	"example.com/registry/lib/nodefile"
 	"example.com/registry/lib/nodepki"
 	"example.com/registry/lib/platform"
@@ -34,6 +33,17 @@ type agent struct {
 	staleBytes atomic.Int64
 
 	reconcileSoon, reportSoon wakeup
+
+	// These spare a reconcile the work of the last one, which for a large layout would take megabytes every few seconds.
+	resolved resolved
+	rendered rendered
+}
+
+// resolved is the layout of a RegistryNode with the credentials of a Secret.
+type resolved struct {
+	node   *registryNode
+	secret *watch.Secret
+	layout *savedLayout
 }
 
 // Run is the agent's whole life. When ctx ends it lets transfers finish, and leaves containerd's
@@ -150,12 +160,7 @@ func (a *agent) reconcile() {
 	}
 
 	if f.layout = a.layout; a.layout != nil {
-		if a.layout.UID != "" {
-			f.unwritten = writeJSON(a.config.LayoutCache, a.layout)
-		}
-		var err error
-		f.conflicts, err = a.writeHosts()
-		f.unwritten = errors.Join(f.unwritten, err)
+		f.conflicts, f.unwritten = a.writeFiles()
 		a.troubles.Note("write the node's files", f.unwritten)
 		a.inspectRuntime(&f)
 	}
@@ -165,39 +170,27 @@ func (a *agent) reconcile() {
 
 // useNode fails with unread if the credentials are not to be had, and with unusable if the layout is at fault.
 func (a *agent) useNode(node *registryNode, secret watch.Event[watch.Secret]) (unread, unusable error) {
-	var credentials map[string][]byte
-	if secret.Object != nil {
-		credentials = secret.Object.Data
-	}
-	spec, err := route.Resolve(node.Spec, credentials)
-	if err != nil {
-		return cmp.Or(secret.Err, err), nil
+	if a.resolved.node != node || a.resolved.secret != secret.Object {
+		spec, err := route.Resolve(node.Spec, cmp.Or(secret.Object, &watch.Secret{}).Data)
+		if err != nil {
+			return cmp.Or(secret.Err, err), nil
+		}
+		a.resolved = resolved{node, secret.Object, &savedLayout{Format: fileFormat, UID: node.UID, Generation: node.Generation, Spec: spec}}
 	}
 	previous := a.layout
-	if err := a.use(&savedLayout{Format: fileFormat, UID: node.UID, Generation: node.Generation, Spec: spec}); err != nil {
+	if err := a.use(a.resolved.layout); err != nil {
 		return nil, err
 	}
+	// If an equal layout was serving already, one copy is enough.
+	a.resolved.layout = a.layout
 	if !previous.isOf(node) {
-		a.config.Logger.Info("layout applied", "generation", node.Generation, "cache", spec.Cache, "routes", len(spec.AdditionalRoutes))
+		a.config.Logger.Info("layout applied", "generation", node.Generation, "cache", a.layout.Spec.Cache, "routes", len(a.layout.Spec.AdditionalRoutes))
 	}
 	return nil, nil
 }
 
 func (l *savedLayout) isOf(node *registryNode) bool {
 	return l != nil && l.UID == node.UID && l.Generation == node.Generation
-}
-
-func (a *agent) writeHosts() ([]containerd.Conflict, error) {
-	dirs, err := containerd.Render(a.table, containerd.Options{
-		Dir: a.config.RegistryDir, Agent: a.address, AgentCA: a.identity.Load().CA, Default: a.config.Deckhouse,
-	})
-	if err != nil {
-		return nil, err
-	}
-	if a.config.Deckhouse {
-		return containerd.SyncPlatform(a.config.RegistryDir, dirs)
-	}
-	return containerd.Sync(a.config.RegistryDir, dirs)
 }
 
 func (a *agent) inspectRuntime(f *facts) {

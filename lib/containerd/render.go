@@ -169,7 +169,7 @@ func (p plan) render(dir string) ([]File, error) {
 		text.WriteByte('\n')
 		text.Write(bytes.TrimPrefix(table, []byte("[host]\n")))
 	}
-	return append(files, File{Path: filepath.Join(dir, HostsFile), Mode: 0o600, Data: text.Bytes()}), nil
+	return append(files, File{Path: filepath.Join(dir, HostsFile), Mode: 0o600, Data: bytes.Clone(text.Bytes())}), nil
 }
 
 // bundle joins all that the file trusts, so that one stable name serves whichever hosts come and go.

@@ -38,6 +38,8 @@ type Proxy struct {
 	*metrics
 	options Options
 	buffers oci.Buffers
+	// loggers are shared by all groups of a way.
+	loggers map[route.Way]*slog.Logger
 
 	applying sync.Mutex
 	sources  atomic.Pointer[sources]
@@ -46,7 +48,11 @@ type Proxy struct {
 // New returns a proxy that has no table yet.
 func New(options Options) *Proxy {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	return &Proxy{metrics: newMetrics(), options: options, buffers: oci.Buffers{Size: copyBufferSize}}
+	loggers := map[route.Way]*slog.Logger{}
+	for _, way := range []route.Way{route.ToPrimary, route.ToRoute, route.ToOrigin} {
+		loggers[way] = options.Logger.With(slog.String("way", string(way)))
+	}
+	return &Proxy{metrics: newMetrics(), options: options, loggers: loggers, buffers: oci.Buffers{Size: copyBufferSize}}
 }
 
 // Apply switches to a table, or on an error changes nothing. Requests in progress finish as they began.
@@ -84,7 +90,7 @@ func (p *Proxy) Recheck(ctx context.Context) {
 	var checks sync.WaitGroup
 	for _, group := range current.groups {
 		// An origin may lie beyond an air gap, and is only ever dialled for a client.
-		if group.way != route.ToOrigin {
+		if group.way != route.ToOrigin && group.Avoids() {
 			checks.Go(func() { group.Recheck(ctx) })
 		}
 	}

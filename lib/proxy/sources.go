@@ -3,7 +3,6 @@ package proxy
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"example.com/registry/lib/route"
@@ -131,7 +130,7 @@ func (p *Proxy) groupOptions(use purpose) upstream.GroupOptions {
 		VerifyBelow:    verifyBelow,
 		Audit:          true,
 		ExpectRefusals: use.relayed,
-		Logger:         p.options.Logger.With(slog.String("way", string(use.way))),
+		Logger:         p.loggers[use.way],
 		OnFailure:      func(source upstream.Endpoint, failure *upstream.Error) { p.sourceFailed(use.way, source, failure) },
 	}
 	if use.way != route.ToOrigin {

@@ -60,6 +60,13 @@ func (g *Group) States() []SourceState {
 	return states
 }
 
+// Avoids reports whether any source has failed and not recovered.
+func (g *Group) Avoids() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.members, func(m *member) bool { return m.failure != nil })
+}
+
 // Recheck tries the avoided sources that have rested, and returns when they have answered.
 // Requests do this as a side effect; it is for keeping States true while there are none.
 func (g *Group) Recheck(ctx context.Context) {
