@@ -148,12 +148,13 @@ func (k Kind) changes(airGapped bool) []Change {
 
 // companions returns the second faults that leave every node a source. A frozen agent leaves its node none.
 func (k Kind) companions(airGapped bool) []Kind {
-	if k == FreezeAgent {
+	// A test kubelet restarts no pod that has a pull secret while its requests to the API server hang.
+	if k == FreezeAgent || k == FreezeAPIServer {
 		return nil
 	}
 	companions := []Kind{KillReplica}
 	// Not StopAPIServer: a few of those in a row make Kubernetes' own watches back off for a minute.
-	if k != StopAPIServer && k != FreezeAPIServer {
+	if k != StopAPIServer {
 		companions = append(companions, FreezeAPIServer)
 	}
 	if k != KillController && k != FreezeController {
