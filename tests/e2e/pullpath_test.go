@@ -36,7 +36,9 @@ func TestPullPath(t *testing.T) {
 		{"the agent restarts with the API server stopped", s.agentRestartsWithoutAPIServer},
 		{"Helm releases survive restarts of both roles", s.releasesSurviveRestarts},
 		{"disabling waits for workloads and cleans the node", s.disable},
-		{"on again and back to Unmanaged", s.enableAgain},
+		{"on again", s.enableAgain},
+		{"Helm stores the largest settings that are accepted", s.largestSettings},
+		{"back to Unmanaged", s.unmanagedCreatesNothing},
 	})
 }
 
@@ -150,5 +152,4 @@ func (s *scene) enableAgain(t *testing.T) {
 	s.requireFreshPull(t)
 	s.configure(t, local.Direct(local.RegistryOf(s.upstream)))
 	require.False(t, s.stored(t, s.requireFreshPull(t)))
-	s.unmanagedCreatesNothing(t)
 }

@@ -19,6 +19,7 @@ import (
 	"example.com/registry/lib/arbitrate"
 	"example.com/registry/lib/platform"
 	"example.com/registry/tests/fixture"
+	"example.com/registry/tests/local"
 )
 
 func routeTo(name, match string, upstream *fixture.Upstream) *v1alpha1.RegistryUpstream {
@@ -151,14 +152,17 @@ func (s *scene) routesUpToBothLimits(t *testing.T) {
 		left, matches = left-size(), append(matches, route.Spec.Match)
 		return route
 	}
+	// With the controller down, all are judged at once, and the layout is written once.
+	require.NoError(t, s.Process(local.Controller).Down())
 	working := create("r000", 0)
 	for i := 1; i < arbitrate.MaxRoutes-1; i++ {
 		create(fmt.Sprintf("r%03d", i), left/(arbitrate.MaxRoutes-i))
 	}
 	last, accepted := left, matches
-	s.awaitVerdict(t, create("s-one-byte-over", last+1), v1alpha1.ReasonLimitExceeded, "256 KiB")
-	fits := create("t-fits", last)
-	s.awaitVerdict(t, create("u-one-route-over", 300), v1alpha1.ReasonLimitExceeded, "256 accepted")
+	tooLarge, fits, tooMany := create("s-one-byte-over", last+1), create("t-fits", last), create("u-one-route-over", 300)
+	require.NoError(t, s.Process(local.Controller).Up())
+	s.awaitVerdict(t, tooLarge, v1alpha1.ReasonLimitExceeded, "256 KiB")
+	s.awaitVerdict(t, tooMany, v1alpha1.ReasonLimitExceeded, "256 accepted")
 	s.awaitRoutes(t, slices.Concat(accepted, []string{fits.Spec.Match})...)
 	s.requirePull(t, working.Spec.Match, s.newImage(t, vendor))
 	s.deleteRoutes(t)
