@@ -93,12 +93,14 @@ func start(t *testing.T, size size) *cluster {
 		_, err := c.dynamic.Resource(v1alpha1.Resource(v1alpha1.ResourceConfigs)).Get(ctx, platform.Module, metav1.GetOptions{})
 		return err
 	}))
+	_, without := c.held(t)
 	c.controller = c.startRole(t, "controller", 4288)
 	c.measure(t, "the controller's first start, until the upstream is in effect on all nodes", func() { c.awaitUpstream(t) })
 
 	stored, err := c.RawValues(ctx, "/registry/deckhouse.io/registrynodes/n0")
 	require.NoError(t, err)
-	fmt.Printf("a RegistryNode takes %d bytes in etcd\n", len(stored[""]))
+	_, with := c.held(t)
+	fmt.Printf("a RegistryNode takes %d bytes in etcd, and %.0f KB of the API server's live memory\n", len(stored[""]), (with-without)*1e3/float64(size.nodes))
 	return c
 }
 
