@@ -52,6 +52,8 @@ type Target struct {
 type Row struct {
 	// Repeats defaults to five.
 	Repeats int
+	// Once is for work that cannot be done again, whatever the number of repeats.
+	Once bool
 	// WritesMB is about how much a run writes to files. So much memory is touched before each.
 	WritesMB   int
 	Contenders []Contender
@@ -66,6 +68,9 @@ func Compare(t *testing.T, row Row) {
 		var err error
 		repeats, err = strconv.Atoi(text)
 		require.True(t, err == nil && repeats > 0, "%s must be a positive number", RepeatsVariable)
+	}
+	if row.Once {
+		repeats = 1
 	}
 	results, failed := results{}, map[string]bool{}
 	for repeat := range repeats {

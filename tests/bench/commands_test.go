@@ -122,7 +122,7 @@ func (s *shell) changing(t *testing.T, bundle string) {
 		comparison{name: "gc", ours: []string{"gc", "--timeout=3m"}},
 		comparison{name: "migrate-storage", ours: []string{"migrate-storage"}},
 	)
-	row.Contenders = row.Contenders[:1]
+	row.Once, row.Contenders = true, row.Contenders[:1]
 	bench.Compare(t, row)
 }
 

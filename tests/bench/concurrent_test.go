@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"example.com/registry/tests/bench"
 )
 
@@ -28,8 +30,8 @@ func (r replicas) concurrentPulls(t *testing.T) {
 	})
 }
 
-// pullAtOnce gives each pull connections of its own and no second try. None goes on to its blobs until all have
-// their manifest, so all are under way together.
+// pullAtOnce gives each blob of each pull a connection of its own, which first reads the manifest. Then all blobs
+// are asked for at once, with no second try.
 func (r replicas) pullAtOnce(t *testing.T, pulls int, from []server) bench.Sample {
 	var images [][]object
 	for _, app := range r.apps {
@@ -41,24 +43,31 @@ func (r replicas) pullAtOnce(t *testing.T, pulls int, from []server) bench.Sampl
 	for _, run := range r.runs {
 		sample["replicas' CPU s"] -= bench.CPU(t, run.PID()).Seconds()
 	}
-	var resolving, pulling sync.WaitGroup
+	const blobs = 3
+	connections := make([]*puller, pulls*blobs)
+	for i := range connections {
+		connections[i] = newPuller(t, from[i/blobs%len(from)].target)
+		connections[i].transport.IdleConnTimeout = 0
+	}
+	imageOf := func(connection int) []object { return images[connection/blobs/len(from)%len(images)] }
+	began := time.Now()
+	// One process stands for all the clients, and could not finish thousands of handshakes within a server's patience.
+	bench.Parallel(t, 128, len(connections), func(i int) error { return connections[i].getAll(imageOf(i)[:1]) })
+
+	var pulling sync.WaitGroup
 	var failed atomic.Int64
-	resolving.Add(pulls)
-	began, done := time.Now(), make(chan struct{})
-	for i := range pulls {
-		p, image := newPuller(t, from[i%len(from)].target), images[i/len(from)%len(images)]
+	for first := 0; first < len(connections); first += blobs {
 		pulling.Go(func() {
-			err := p.getAll(image[:1])
-			resolving.Done()
-			resolving.Wait()
-			if err == nil {
-				err = p.getAll(image[1:])
+			var downloads errgroup.Group
+			for i, blob := range imageOf(first)[1:] {
+				downloads.Go(func() error { return connections[first+i].getAll([]object{blob}) })
 			}
-			if err != nil && failed.Add(1) <= 5 {
+			if err := downloads.Wait(); err != nil && failed.Add(1) <= 5 {
 				t.Error(err)
 			}
 		})
 	}
+	done := make(chan struct{})
 	go func() { pulling.Wait(); close(done) }()
 	for tick, running := time.Tick(100*time.Millisecond), true; running; {
 		select {

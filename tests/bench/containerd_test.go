@@ -44,7 +44,7 @@ func (r replicas) containerdRows(t *testing.T) {
 				n.Write(hostsFile(n), fmt.Sprintf("server = %[1]q\n[host.%[1]q]\nca = %q\n", "https://"+peers[name].Host, n.Root+"/ca.crt"))
 				contenders = append(contenders, r.pullBy(name, start(n), peers[name].PID()))
 			}
-			row := bench.Row{Repeats: 3, Contenders: contenders}
+			row := bench.Row{Repeats: 3, WritesMB: 800, Contenders: contenders}
 			// A second hop cannot be free. It must stay small beside containerd's own work.
 			for _, figure := range []string{"1 MB: ms", "200 MB: ms"} {
 				row.Targets = append(row.Targets, bench.Target{Figure: figure, Peer: distribution, Factor: 1 / 1.25}, bench.Target{Figure: figure, Peer: zot, Factor: 1 / 1.25})
