@@ -4,6 +4,7 @@ package bench_test
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -70,13 +71,17 @@ func (p *puller) get(path string, size int) (firstByte time.Time, err error) {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	p.protocol.Store(int32(resp.ProtoMajor))
+	if resp.StatusCode != http.StatusOK {
+		complaint, err := io.ReadAll(io.LimitReader(resp.Body, 2<<10))
+		return firstByte, errors.Join(fmt.Errorf("%s: %s: %s", path, resp.Status, complaint), err)
+	}
 	if _, err := io.ReadFull(resp.Body, make([]byte, 1)); err != nil {
 		return firstByte, err
 	}
 	firstByte = time.Now()
 	rest, err := p.buffers.Copy(io.Discard, resp.Body)
-	if err == nil && (resp.StatusCode != http.StatusOK || rest+1 != int64(size)) {
-		err = fmt.Errorf("%s: %s with %d bytes, not %d", path, resp.Status, rest+1, size)
+	if err == nil && rest+1 != int64(size) {
+		err = fmt.Errorf("%s: %d bytes, not %d", path, rest+1, size)
 	}
 	return firstByte, err
 }
