@@ -22,7 +22,7 @@ func TestFrameworkJudgesMedians(t *testing.T) {
 		{Figure: "s", Peer: "absent", Factor: 1},
 	}})
 	assert.Equal(t, []string{
-		"MISSED: s: peer is 3.00x ours, at least 3.1x wanted",
+		"MISSED: s: peer is 3x ours, at least 3.1x wanted",
 		"MISSED: s: 2, at most 1 wanted",
 		"MISSED: s: not measured",
 	}, misses)

@@ -75,7 +75,7 @@ func TestReleases(t *testing.T) {
 	for _, figure := range []string{"start until full: CPU s", "replicate: CPU s of both", "verify every byte: CPU s", "collect: CPU s"} {
 		row.Targets = append(row.Targets, bench.Target{Figure: figure, Peer: "one release", Factor: 1 / 12.5})
 	}
-	row.Targets = append(row.Targets, bench.Target{Figure: "start until full: peak MB", AtMost: 96})
+	row.Targets = append(row.Targets, bench.Target{Figure: "start until full: peak MB", AtMost: 96}, bench.Target{Figure: "replicate: peak MB of either", AtMost: 96})
 	bench.Compare(t, row)
 }
 

@@ -77,7 +77,7 @@ func (r results) check(target Target, ours string) (verdict string, met bool) {
 		met, verdict = Median(own) <= target.AtMost, fmt.Sprintf("%.4g, at most %.4g wanted", Median(own), target.AtMost)
 	default:
 		ratio := Median(theirs) / Median(own)
-		met, verdict = ratio >= target.Factor, fmt.Sprintf("%s is %.2fx ours, at least %.3gx wanted", target.Peer, ratio, target.Factor)
+		met, verdict = ratio >= target.Factor, fmt.Sprintf("%s is %.3gx ours, at least %.3gx wanted", target.Peer, ratio, target.Factor)
 	}
 	if !met && target.Or != nil {
 		other, met := r.check(*target.Or, ours)
