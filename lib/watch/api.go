@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"reflect"
 	"strconv"
 	"sync"
@@ -106,11 +107,18 @@ func withoutURL(err error) error {
 type identity struct {
 	config rest.Config
 	proxy  *url.URL
+	// ca is what the CA file holds, which a client reads only once.
+	ca []byte
 }
 
 func identityOf(config *rest.Config, server *url.URL) (id identity, err error) {
 	id.config = *config
 	id.config.Host, id.config.Proxy, id.config.WrapTransport, id.config.Dial = "", nil, nil, nil
+	if config.CAFile != "" && len(config.CAData) == 0 {
+		if id.ca, err = os.ReadFile(config.CAFile); err != nil {
+			return id, err
+		}
+	}
 	if config.Proxy != nil {
 		id.proxy, err = config.Proxy(&http.Request{URL: server})
 	}
@@ -118,7 +126,7 @@ func identityOf(config *rest.Config, server *url.URL) (id identity, err error) {
 }
 
 // connect keeps the client while the configuration stays the same: for each one that reads its
-// certificate from a file, client-go starts goroutines that never end. It follows the files by itself.
+// certificate from a file, client-go starts goroutines that never end. It follows those files by itself.
 func (a *API) connect() (*http.Client, *url.URL, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

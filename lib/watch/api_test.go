@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -53,6 +54,22 @@ func TestARenewedIdentityIsUsedAndAnOutageMakesNoNewClients(t *testing.T) {
 	require.Error(t, patch())
 	require.NoError(t, ca.Client("renewed").Write(base))
 	require.Eventually(t, func() bool { return patch() == nil }, time.Minute, 50*time.Millisecond)
+}
+
+func TestANewCAInTheSameFileIsTrusted(t *testing.T) {
+	ca, file := testca.New("new"), filepath.Join(t.TempDir(), "ca.crt")
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{ca.Server("127.0.0.1").TLS()}}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	api := NewAPI(func() (*rest.Config, error) {
+		return &rest.Config{Host: server.URL, Proxy: noProxy, TLSClientConfig: rest.TLSClientConfig{CAFile: file}}, nil
+	})
+
+	require.NoError(t, os.WriteFile(file, testca.New("old").CertPEM, 0o600))
+	require.ErrorContains(t, api.Patch(t.Context(), "/x", types.MergePatchType, nil), "unknown authority")
+	require.NoError(t, os.WriteFile(file, ca.CertPEM, 0o600))
+	assert.NoError(t, api.Patch(t.Context(), "/x", types.MergePatchType, nil))
 }
 
 func TestAThrottledWatchWaitsAsToldAndListsNoMore(t *testing.T) {
