@@ -64,6 +64,18 @@ func TestARouteWithALoginOrToAnotherHostAsksForNoSecret(t *testing.T) {
 	}
 }
 
+func TestASecretForTheHTTPSPortIsNotSentToTheHTTPOne(t *testing.T) {
+	onNode(t, func(n node) {
+		const target = "/v2/app/manifests/v1?ns=b.test:443"
+		require.NoError(n, n.proxy.Apply(tableOf(n, `{"additionalRoutes":[{"match":"b.test","scheme":"HTTP","host":"b.test"}]}`)))
+		assert.Equal(n, 200, n.ask("HEAD", target).Code)
+		n.b.Set(faulty.Basic("team", "theirs"))
+		answer := n.ask("HEAD", target, "Authorization", oci.BasicAuthorization("team", "theirs"))
+		assert.Equal(n, 502, answer.Code)
+		assert.Empty(n, answer.Header().Get("Www-Authenticate"))
+	})
+}
+
 func TestARequestThatOutlivesItsRouteUsesTheNewOne(t *testing.T) {
 	onNode(t, func(n node) {
 		n.b.Set(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {

@@ -109,11 +109,15 @@ func (c compiler) addRoute(route Route) error {
 		}
 	}
 	for i, name := range spellings(match, "https") {
-		switch {
-		case c.table.Hosts[name] == nil:
-			c.table.Hosts[name] = host
-		case i == 0:
+		switch taken := c.table.Hosts[name] != nil; {
+		case taken && i == 0:
 			return fmt.Errorf("match %s is already taken by the primary set or another route", match)
+		case taken:
+		case host.Origin.Scheme == "http" && !namedBy(host.Origin, name):
+			// A secret for port 443 does not go to port 80.
+			c.table.Hosts[name] = &Host{Role: Routed, Sources: host.Sources}
+		default:
+			c.table.Hosts[name] = host
 		}
 	}
 	return nil
