@@ -198,6 +198,19 @@ func (e *explainer) judge() {
 	}
 }
 
+// takesPullSecret reports whether a source that denies the image is then asked with the pod's pull secret. A
+// former upstream and the in-cluster address lead nowhere but to the module.
+func (e *explainer) takesPullSecret(s Source) bool {
+	if e.Way != route.ToRoute {
+		return e.Way == route.ToPrimary && !s.Replica && address.HostKey(s.Host) == address.HostKey(e.host())
+	}
+	return slices.ContainsFunc(e.Agent.Spec.AdditionalRoutes, func(r v1alpha1.Route) bool {
+		return address.HostKey(r.Match) == address.HostKey(e.host()) && slices.ContainsFunc(r.Endpoints(), func(to v1alpha1.Endpoint) bool {
+			return strings.EqualFold(to.Host, s.Host) && to.SecretKey() == "" && route.NamedBy(string(to.Scheme), to.Host, e.host())
+		})
+	})
+}
+
 // judgeFailure blames a source outside before a replica, whose failure is mostly an echo of it.
 func (e *explainer) judgeFailure() {
 	e.Verdict = Failing
@@ -206,11 +219,7 @@ func (e *explainer) judgeFailure() {
 	if !found && !outside {
 		blamed, found = e.first(func(s Source) bool { return s.Outcome != trace.NotFound })
 	}
-	// containerd ends up at the registry that the image names, with the pod's pull secret, only if that is the
-	// upstream or a mirror. A route, a former upstream and the in-cluster address lead nowhere but to the module.
-	named, secretDecides := e.first(func(s Source) bool {
-		return e.Way == route.ToPrimary && !s.Replica && s.Outcome == trace.Denied && address.HostKey(s.Host) == address.HostKey(e.host())
-	})
+	named, secretDecides := e.first(func(s Source) bool { return s.Outcome == trace.Denied && e.takesPullSecret(s) })
 	if secretDecides {
 		blamed = named
 	}

@@ -139,6 +139,21 @@ func TestADenialIsFinalOnlyWhereNoPullSecretIsUsed(t *testing.T) {
 	assert.Contains(t, explanation.Summary, "No route is in effect")
 }
 
+func TestAPullSecretDecidesOnARouteToItsOwnHostWithNoLogin(t *testing.T) {
+	login := &v1alpha1.AuthRef{SecretRef: &v1alpha1.SecretKeyRef{Key: "key"}}
+	for _, test := range []struct {
+		match   string
+		auth    *v1alpha1.AuthRef
+		verdict explain.Verdict
+	}{{"up.test", nil, explain.Unknown}, {"up.test", login, explain.Failing}, {"vendor.test", nil, explain.Failing}} {
+		routed := v1alpha1.Route{Match: test.match}
+		routed.Host, routed.Auth = "up.test", test.auth
+		seen := seenAt(test.match, route.ToRoute, trace.Denied)
+		seen.Agent.Spec.AdditionalRoutes = []v1alpha1.Route{routed}
+		assert.Equal(t, test.verdict, explain.Of(overview.Observed{}, seen).Verdict, "%+v", test)
+	}
+}
+
 func TestARouteWhoseEditWasRejectedIsStillNamed(t *testing.T) {
 	rejected := func(name, reason string) (upstream v1alpha1.RegistryUpstream) {
 		upstream.Name, upstream.Spec.Match = name, "up.test"

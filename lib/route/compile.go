@@ -104,7 +104,7 @@ func (c compiler) addRoute(route Route) error {
 			return err
 		}
 		host.Sources = append(host.Sources, []upstream.Endpoint{endpoint})
-		if host.Origin.Host == "" && !endpoint.HasLogin() && namedBy(endpoint, match) {
+		if host.Origin.Host == "" && !endpoint.HasLogin() && NamedBy(endpoint.Scheme, endpoint.Host, match) {
 			host.Origin = endpoint
 		}
 	}
@@ -113,7 +113,7 @@ func (c compiler) addRoute(route Route) error {
 		case taken && i == 0:
 			return fmt.Errorf("match %s is already taken by the primary set or another route", match)
 		case taken:
-		case host.Origin.Scheme == "http" && !namedBy(host.Origin, name):
+		case host.Origin.Scheme == "http" && !NamedBy(host.Origin.Scheme, host.Origin.Host, name):
 			// A secret for port 443 does not go to port 80.
 			c.table.Hosts[name] = &Host{Role: Routed, Sources: host.Sources}
 		default:
@@ -123,10 +123,10 @@ func (c compiler) addRoute(route Route) error {
 	return nil
 }
 
-// namedBy reports whether an endpoint is the very registry that a match names, and so the one that
-// a pod's secret for the match was made for.
-func namedBy(endpoint upstream.Endpoint, match string) bool {
-	return slices.Contains(spellings(endpoint.Host, endpoint.Scheme), match)
+// NamedBy reports whether the registry at a scheme and host is the very one that an image names, and so
+// the one that a pod's secret for that name was made for.
+func NamedBy(scheme, host, name string) bool {
+	return slices.Contains(spellings(strings.ToLower(host), strings.ToLower(scheme)), strings.ToLower(name))
 }
 
 func (c compiler) endpoint(e Endpoint, replica bool) (upstream.Endpoint, error) {
