@@ -106,15 +106,12 @@ func (p *routeProber) due(in *hook.Input) (due []*trial) {
 
 func (p *routeProber) try(ctx context.Context, in *hook.Input, t *trial, serving *v1alpha1.Upstream) error {
 	previous := t.object.Status.Probe
-	if previous != nil && previous.Generation == t.object.Generation {
-		// An edit that has been held back must pass: a moment's outage of the old registry does not let it in.
-		serving = nil
-	}
+	heldBack := previous != nil && previous.Generation == t.object.Generation
 	ref := objects.Resource(v1alpha1.KindUpstream).Named(t.object.Name)
 	current, stop := untilEdited(ctx, in.API, ref, t.object.ObjectMeta)
 	defer stop()
 	result := v1alpha1.ProbeResult{Generation: t.object.Generation}
-	if result.Reason, result.Message = p.run.Edit(current, t.edited, serving, t.images); current.Err() != nil {
+	if result.Reason, result.Message = p.run.Edit(current, t.edited, serving, t.images, heldBack); current.Err() != nil {
 		return nil
 	}
 	if previous == nil || *previous != result {

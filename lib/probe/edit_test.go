@@ -52,9 +52,33 @@ func TestAnEditFailsOnlyIfItTakesAWorkingSourceAway(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			reason, _ := run.Edit(t.Context(), *upstream(test.edited), upstream(test.serving), nil)
+			reason, _ := run.Edit(t.Context(), *upstream(test.edited), upstream(test.serving), nil, false)
 			require.Equal(t, test.want, reason, "%+v", test)
 			require.Equal(t, test.takes, time.Since(start), "%+v", test)
 		})
+	}
+}
+
+func TestAnEditThatWasHeldBackNeedsOnlyTheImagesThatTheRouteStillHas(t *testing.T) {
+	run := probe.Func(func(_ context.Context, registry v1alpha1.Registry, sentinel probe.Sentinel) (string, string) {
+		switch {
+		case registry.Host == "down":
+			return v1alpha1.ReasonUnreachable, "refused"
+		case registry.Host == "empty" && len(sentinel.Images) > 0:
+			return v1alpha1.ReasonSentinelMissing, "not found"
+		}
+		return v1alpha1.ReasonProbed, ""
+	})
+	at := func(host string) v1alpha1.Upstream {
+		return v1alpha1.Upstream{Registry: v1alpha1.Registry{Address: v1alpha1.Address{Host: host}}}
+	}
+	for _, test := range []struct{ serving, edited, want string }{
+		{"empty", "empty", v1alpha1.ReasonProbed},
+		{"full", "empty", v1alpha1.ReasonSentinelMissing},
+		{"down", "empty", v1alpha1.ReasonSentinelMissing},
+		{"down", "down", v1alpha1.ReasonUnreachable},
+	} {
+		reason, _ := run.Edit(t.Context(), at(test.edited), new(at(test.serving)), []string{"app:1"}, true)
+		require.Equal(t, test.want, reason, "%+v", test)
 	}
 }

@@ -32,8 +32,9 @@ func (t ProxyTrial) Try(ctx context.Context, current, next Func, sentinel func()
 			anonymous.Mirrors = append(anonymous.Mirrors, v1alpha1.Registry{Address: mirror.Address})
 		}
 		group.Go(func() {
-			if reason, message := compare(current.anyOf(ctx, anonymous, nil), next.anyOf(ctx, anonymous, nil)); reason != v1alpha1.ReasonProbed && reason != v1alpha1.ReasonInconclusive {
-				failures[i] = "it does not reach the route " + route.Match + ", which may belong in proxy.noProxy: " + message
+			result, _ := compare(current.anyOf(ctx, anonymous, nil), next.anyOf(ctx, anonymous, nil))
+			if result.reason != v1alpha1.ReasonProbed && result.reason != v1alpha1.ReasonInconclusive {
+				failures[i] = "it does not reach the route " + route.Match + ", which may belong in proxy.noProxy: " + result.message
 			}
 		})
 	}

@@ -56,3 +56,31 @@ expect:
   objects:
     - {kind: RegistryUpstream, name: hidden, status: {accepted: true, probe: {reason: Inconclusive}}}
     - {kind: RegistryNode, name: w1, spec: {additionalRoutes: [{host: down2.example}, {}]}}
+---
+name: a route whose registry has since lost the images that pods pulled
+objects:
+  - {kind: RegistryUpstream, name: pruned, spec: {match: pruned.example, upstream: {host: p.example, path: empty, auth: {username: u, password: right}}}}
+  - kind: Pod
+    name: veteran
+    spec: {containers: [{name: a, image: "pruned.example/app:1"}]}
+    status: {containerStatuses: [{name: a, imageID: x}]}
+---
+name: is still kept from a wrong password
+objects: [{kind: RegistryUpstream, name: pruned, spec: {upstream: {auth: {password: wrong-secret}}}}]
+expect:
+  objects: [{kind: RegistryUpstream, name: pruned, status: {accepted: false, probe: {reason: AuthFailed}}}]
+---
+name: and from a registry that does not answer
+objects: [{kind: RegistryUpstream, name: pruned, spec: {upstream: {host: down3.example, auth: {password: right}}}}]
+expect:
+  objects: [{kind: RegistryUpstream, name: pruned, status: {accepted: false, probe: {reason: Unreachable}}}]
+---
+name: a second object with the match waits
+objects: [{kind: RegistryUpstream, name: successor, spec: {match: pruned.example, upstream: {host: down3.example}}}]
+expect:
+  objects: [{kind: RegistryUpstream, name: successor, status: {accepted: false}}]
+---
+name: and takes the route over unprobed when the first is deleted
+delete: [RegistryUpstream/pruned]
+expect:
+  objects: [{kind: RegistryNode, name: w1, spec: {additionalRoutes: [{}, {}, {match: pruned.example, host: down3.example}]}}]
