@@ -16,6 +16,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -51,6 +52,8 @@ type Client struct {
 	options  Options
 	origin   url.URL
 	auth     *authorizer
+	// heard counts the reads that brought bytes from the endpoint.
+	heard atomic.Uint64
 
 	mu        sync.Mutex
 	transport *http.Transport
@@ -102,7 +105,7 @@ func (c *Client) connect() *http.Transport {
 			Certificates:       c.options.Certificates,
 			ClientSessionCache: tls.NewLRUClientSessionCache(8),
 		},
-		TLSHandshakeTimeout:    c.options.HeaderTimeout,
+		TLSHandshakeTimeout:    c.options.BusyTimeout,
 		MaxIdleConnsPerHost:    256,
 		IdleConnTimeout:        time.Minute,
 		MaxResponseHeaderBytes: 64 << 10,

@@ -87,18 +87,22 @@ func (c *Client) exchange(parent context.Context, method string, target *url.URL
 		defer cancel(nil)
 		return nil, body.failure(err)
 	}
+	body.own = c.own(resp.Request.URL) && resp.StatusCode < http.StatusInternalServerError
 	body.body, resp.Body = resp.Body, body
 	return resp, nil
 }
 
 // awaitWhileAlive takes over half-way through HeaderTimeout. It returns nil when ctx ends, and an
-// error when the source has stopped answering pings or has been busy for too long.
+// error when the source has been busy for too long, or neither answers pings nor sends anything else.
+// A ping alone would not do: it needs a connection of its own, and a crowded source is slow to make one.
 func (c *Client) awaitWhileAlive(ctx context.Context, pingable bool) error {
 	half := c.options.HeaderTimeout / 2
 	for waited := 2 * half; ; waited += half {
 		round, cancel := context.WithTimeout(ctx, half)
+		heard := c.heard.Load()
 		alive := pingable && c.answers(round)
 		<-round.Done()
+		alive = alive || pingable && c.heard.Load() != heard
 		cancel()
 		if ctx.Err() != nil {
 			return nil
@@ -166,6 +170,8 @@ type guardedBody struct {
 	parent, ctx context.Context
 	cancel      context.CancelCauseFunc
 	watchdog    *time.Timer
+	// own says that its bytes show the endpoint itself at work.
+	own bool
 }
 
 func (b *guardedBody) Read(p []byte) (int, error) {
@@ -177,6 +183,9 @@ func (b *guardedBody) Read(p []byte) (int, error) {
 	}
 	n, err := b.body.Read(p)
 	b.watchdog.Stop()
+	if n > 0 && b.own {
+		b.client.heard.Add(1)
+	}
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped io.EOF is a broken connection
 		err = b.failure(err)
 	}

@@ -6,12 +6,14 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/registry/lib/oci"
 	"example.com/registry/tests/faulty"
@@ -101,6 +103,34 @@ func TestASlowSourceIsNeverCut(t *testing.T) {
 		slow := w.source("slow.test", faulty.Trickle(1000, 9*time.Second))
 		assert.Greater(w, w.pull(inOrder(GroupOptions{}, slow, down), slow), 14*time.Minute)
 		assert.Len(w, slow.Requests("blobs"), 1)
+	})
+}
+
+func TestACrowdedSourceIsAliveWhileItSendsAnything(t *testing.T) {
+	inWorld(t, func(w world) {
+		crowded := w.source("crowded.test", func(rw http.ResponseWriter, r *http.Request, sound http.Handler) {
+			if strings.Contains(r.URL.Path, "/blobs/") {
+				faulty.Trickle(blobSize/30, time.Second)(rw, r, sound)
+				return
+			}
+			// Pings too.
+			select {
+			case <-time.After(25 * time.Second):
+				sound.ServeHTTP(rw, r)
+			case <-r.Context().Done():
+			}
+		})
+		_, err := crowded.client.Manifest(w.Context(), "app", faulty.Tag)
+		require.ErrorContains(w, err, "no reply in 10s")
+
+		var transfer errgroup.Group
+		transfer.Go(func() error {
+			_, err := w.read(crowded.client, crowded.BlobDigest, oci.Range{})
+			return err
+		})
+		_, err = crowded.client.Manifest(w.Context(), "app", faulty.Tag)
+		assert.NoError(w, err)
+		assert.NoError(w, transfer.Wait())
 	})
 }
 
