@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,6 +41,10 @@ func (f feed) run(ctx context.Context, client dynamic.Interface, watched selecti
 			return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			// Where client-go would stream its first list, this sends it back to the list above.
+			if options.SendInitialEvents != nil {
+				return nil, errors.ErrUnsupported
+			}
 			options.LabelSelector, options.FieldSelector = selectors.LabelSelector, selectors.FieldSelector
 			return objects.Watch(ctx, options)
 		},
