@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"github.com/google/renameio/v2"
 	"github.com/stretchr/testify/require"
 
 	"example.com/registry/lib/imagebuild"
@@ -27,6 +28,9 @@ const (
 	nextVersion  = "v1.1.0"
 
 	seedFile = "registry-seed.tar"
+	// upgradeFromVariable names what `make images VERSION=v1.0.0` wrote in an earlier release. The suites then
+	// start with that release, and their upgrade is to this one.
+	upgradeFromVariable = "UPGRADE_FROM"
 )
 
 // Repositories under an upstream's path, all tagged 1. The load has one for each kind of name, because containerd
@@ -65,6 +69,13 @@ func writeBuild(t *testing.T, dir string) {
 	require.NoError(t, built.release.WriteArchive(filepath.Join(dir, seedFile)))
 	for _, binary := range []imagebuild.Binary{built.plugin, built.pause} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, binary.Name), binary.Content, 0o755))
+	}
+	if earlier := os.Getenv(upgradeFromVariable); earlier != "" {
+		for _, name := range []string{seedFile, built.plugin.Name} {
+			file, err := os.ReadFile(filepath.Join(earlier, name))
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), file, 0o755))
+		}
 	}
 }
 
@@ -105,10 +116,13 @@ func withLayer(t *testing.T, image v1.Image, name string) v1.Image {
 	return image
 }
 
-// nextRelease has the same programs in images with other digests.
-func (c content) nextRelease(t *testing.T) seed.Release {
+// nextRelease installs this tree's plugin, and returns its programs in images with new digests.
+func (s *site) nextRelease(t *testing.T) seed.Release {
+	built, err := buildOnce()
+	require.NoError(t, err)
+	require.NoError(t, renameio.WriteFile(filepath.Join(s.Dir, built.plugin.Name), built.plugin.Content, 0o755))
 	next := seed.Release{Version: nextVersion, Images: map[string]v1.ImageIndex{}}
-	for program, index := range c.release.Images {
+	for program, index := range built.release.Images {
 		image, platform, err := onlyImage(index)
 		require.NoError(t, err)
 		next.Images[program] = mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
