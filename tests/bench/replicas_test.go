@@ -112,7 +112,7 @@ func (r replicas) throughput(t *testing.T) {
 			bench.Parallel(t, len(nodes), len(nodes), func(i int) (err error) {
 				p := newPuller(t, nodes[i].target)
 				for range pulls / len(nodes) {
-					err = errors.Join(err, p.getAll(objects))
+					err = errors.Join(err, p.getAll(objects[:1]), p.getAll(objects[1:]))
 				}
 				return err
 			})
