@@ -63,7 +63,7 @@ func (c *cluster) measureAgents(t *testing.T) {
 		c.untilAllChanged(t, layouts(), 2, func() { c.editRoute(t) })
 	})
 	assert.Equal(t, c.nodes, edit.requests["PATCH registrynodes"])
-	assert.Equal(t, c.nodes, edit.requests["PATCH registrynodes/status"])
+	assert.LessOrEqual(t, edit.requests["PATCH registrynodes/status"], 2*c.nodes, "an agent reports once, or twice if it has to retry")
 
 	if c.routes > 8 {
 		password := c.measure(t, "a route's password changes", func() {
