@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"example.com/registry/hooks/hook"
@@ -77,13 +79,30 @@ func (c compiler) compile(ctx context.Context, in *hook.Input) error {
 	}
 	plan := layout.Compile(input)
 	if input.Record.Upstream() != nil && plan.Record.Upstream() == nil {
-		// Letting the upstream go cannot be taken back, so it rests on no snapshot of the workloads.
+		// Letting the upstream go cannot be taken back, so it rests on no snapshot of the releases or the workloads.
+		if known, err := releasesKnown(ctx, in, input.Releases); !known {
+			// The event that is on its way runs the hook again, or the restart for a kind that has just been installed.
+			return err
+		}
 		if input.Usage, err = countAfresh(ctx, in.API, input.Record.Names()); err != nil {
 			return err
 		}
 		plan = layout.Compile(input)
 	}
 	return c.write(ctx, in, current, input, plan)
+}
+
+// releasesKnown reports whether the API server's releases make the same set as the snapshots did.
+func releasesKnown(ctx context.Context, in *hook.Input, seen v1alpha1.ReleaseSet) (bool, error) {
+	var all []releases.Release
+	for _, kind := range []kube.Ref{platformReleases().Kind(), moduleReleases().Kind()} {
+		err := in.API.List(ctx, kind, func(object *unstructured.Unstructured) { all = append(all, readRelease(object)) })
+		if err != nil && !apierrors.IsNotFound(err) {
+			return false, err
+		}
+	}
+	tag, _ := runningTags().One(in)
+	return equality.Semantic.DeepEqual(releases.Set(all, tag), seen), nil
 }
 
 // write stores new keys, then what names them, and only then removes the old keys.

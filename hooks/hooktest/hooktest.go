@@ -49,6 +49,8 @@ type Step struct {
 	// Objects are created, or merged into those that exist; null removes a field. An object needs only kind and
 	// name if the kind is a usual one. A Secret's data is plain text, and data may be YAML in place of JSON text.
 	Objects []Object `json:"objects"`
+	// Unwatched lists kinds whose snapshots stay empty in this step, like those of a kind that was just installed.
+	Unwatched []string `json:"unwatched"`
 	// Delete lists objects as Kind/name.
 	Delete []string `json:"delete"`
 	Expect Expect   `json:"expect"`
@@ -106,6 +108,7 @@ type run struct {
 	settings, global utils.Values
 	values           utils.Values
 	metrics          map[string]float64
+	unwatched        []string
 	log              strings.Builder
 }
 
@@ -137,7 +140,7 @@ func (r *run) file(path string) {
 
 func (r *run) arrange(step Step) {
 	r.cluster.now, r.cluster.writes, r.cluster.events = r.cluster.now.Add(step.After.Duration), nil, nil
-	r.metrics = map[string]float64{}
+	r.metrics, r.unwatched = map[string]float64{}, step.Unwatched
 	if step.Restart {
 		r.restart()
 	}
@@ -181,6 +184,9 @@ func (r *run) runHook(h hook.Hook) {
 
 	snapshots := gohook.Snapshots{}
 	for _, source := range h.Sources {
+		if slices.Contains(r.unwatched, source.Kind().Kind) {
+			continue
+		}
 		for _, object := range r.cluster.watchedBy(source) {
 			result, err := source.FilterFunc(object)
 			require.NoError(r, err)

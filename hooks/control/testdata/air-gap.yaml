@@ -36,12 +36,19 @@ objects:
 expect:
   objects: [{kind: RegistryStorage, spec: {upstream: {host: a.example}}, status: {phase: Verifying, safeToDropUpstream: false}}]
 ---
-name: then the upstream goes, and its name stays
+name: nor a full leader, while there is a release that no snapshot has yet
+unwatched: [DeckhouseRelease]
 objects:
+  - {kind: DeckhouseRelease, name: v1.78.0, spec: {version: v1.78.0}, status: {phase: Deployed}}
   - kind: RegistryStorage
     status:
       replicas:
         - {node: m1, address: "10.0.0.1:4281", role: Leader, syncerStartedAt: "2030-01-01T00:01:00Z", full: true, verifiedSet: "aa4c19595cb4cc5f", inUseSet: "d2bb92ca7c6d792d"}
+expect:
+  objects: [{kind: RegistryStorage, spec: {upstream: {host: a.example}}}]
+---
+name: then the upstream goes, and its name stays
+delete: [DeckhouseRelease/v1.78.0]
 expect:
   objects:
     - {kind: RegistryStorage, spec: {upstream: null, aliases: [{host: a.example, path: /ee}]}, status: {authoritative: true, allReplicasFull: true}}
