@@ -15,7 +15,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"github.com/google/renameio/v2"
 	"github.com/stretchr/testify/require"
 
 	"example.com/registry/lib/imagebuild"
@@ -27,10 +26,13 @@ const (
 	firstVersion = "v1.0.0"
 	nextVersion  = "v1.1.0"
 
-	seedFile = "registry-seed.tar"
+	seedFile   = "registry-seed.tar"
+	pluginFile = "kubectl-registry"
 	// upgradeFromVariable names what `make images VERSION=v1.0.0` wrote in an earlier release. The suites then
 	// start with that release, and their upgrade is to this one.
 	upgradeFromVariable = "UPGRADE_FROM"
+	// nextPrefix marks this tree's files until then.
+	nextPrefix = "next-"
 )
 
 // Repositories under an upstream's path, all tagged 1. The load has one for each kind of name, because containerd
@@ -71,9 +73,10 @@ func writeBuild(t *testing.T, dir string) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, binary.Name), binary.Content, 0o755))
 	}
 	if earlier := os.Getenv(upgradeFromVariable); earlier != "" {
-		for _, name := range []string{seedFile, built.plugin.Name} {
+		for _, name := range []string{seedFile, pluginFile} {
 			file, err := os.ReadFile(filepath.Join(earlier, name))
 			require.NoError(t, err)
+			require.NoError(t, os.Rename(filepath.Join(dir, name), filepath.Join(dir, nextPrefix+name)))
 			require.NoError(t, os.WriteFile(filepath.Join(dir, name), file, 0o755))
 		}
 	}
@@ -118,11 +121,16 @@ func withLayer(t *testing.T, image v1.Image, name string) v1.Image {
 
 // nextRelease installs this tree's plugin, and returns its programs in images with new digests.
 func (s *site) nextRelease(t *testing.T) seed.Release {
-	built, err := buildOnce()
-	require.NoError(t, err)
-	require.NoError(t, renameio.WriteFile(filepath.Join(s.Dir, built.plugin.Name), built.plugin.Content, 0o755))
+	ours := s.release
+	if os.Getenv(upgradeFromVariable) != "" {
+		require.NoError(t, os.Rename(filepath.Join(s.Dir, nextPrefix+pluginFile), filepath.Join(s.Dir, pluginFile)))
+		unpacked, err := os.MkdirTemp(s.Dir, "seed")
+		require.NoError(t, err)
+		ours, err = seed.Open(filepath.Join(s.Dir, nextPrefix+seedFile), unpacked)
+		require.NoError(t, err)
+	}
 	next := seed.Release{Version: nextVersion, Images: map[string]v1.ImageIndex{}}
-	for program, index := range built.release.Images {
+	for program, index := range ours.Images {
 		image, platform, err := onlyImage(index)
 		require.NoError(t, err)
 		next.Images[program] = mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
