@@ -164,16 +164,20 @@ func pullThroughRoutes(t *testing.T, program tools.Program) {
 
 	require.Error(t, pull("vendor.test/app:v1", nil))
 	assert.Contains(t, n.Log(), "does not match its digest")
-	// The kubelet's pause before its next try gives containerd the time for this.
-	n.Await("containerd has dropped the wrong bytes", func() bool { return downloadsOf(t, n) == 0 })
+	// containerd 2 goes on from the wrong bytes until its collector has run, which it may put off until the next change.
+	n.Await("containerd has dropped the wrong bytes", func() bool {
+		ctr(t, n, "leases", "create", "--id=collect")
+		ctr(t, n, "leases", "delete", "--sync", "collect")
+		return !strings.Contains(ctr(t, n, "content", "active"), "sha256:")
+	})
 	require.NoError(t, pull("vendor.test/app:v1", nil))
 }
 
-// downloadsOf counts the unfinished downloads that containerd would go on from.
-func downloadsOf(t *testing.T, n *agenttest.Node) int {
-	listing, err := exec.CommandContext(t.Context(), tools.Path(t, tools.Ctr), "--address", n.ContainerdSocket, "--namespace=k8s.io", "content", "active").Output()
+func ctr(t *testing.T, n *agenttest.Node, args ...string) string {
+	args = append([]string{"--address", n.ContainerdSocket, "--namespace=k8s.io"}, args...)
+	printed, err := exec.CommandContext(t.Context(), tools.Path(t, tools.Ctr), args...).Output()
 	assert.NoError(t, err)
-	return strings.Count(string(listing), "sha256:")
+	return string(printed)
 }
 
 // flipLayers changes one bit of every large reply.
